@@ -14,7 +14,7 @@ from pipeline.evaluation.gain import Gain, Paired, accuracy_gain, roc_auc_gain
 from pipeline.evaluation.report import ALL_TARGETS
 from pipeline.evaluation.timeline import OWN
 from pipeline.messages.batch import Batch
-from pipeline.messages.predictions import Predictions
+from pipeline.messages.predictions import MODEL, Predictions
 from pipeline.settings.config import Config
 
 JOINS_AFTER = 0.3  # of its own records
@@ -53,9 +53,9 @@ class Start:
         rows = outcomes.record_counts[early]
         self.weights[rows] = outcomes.weights[early]
         if positive is None:
-            self.said[rows] = (outcomes.predicted == outcomes.labels)[early]
+            self.said[rows] = (outcomes.predicted[:, MODEL] == outcomes.labels)[early]
         else:
-            self.said[rows] = outcomes.probabilities[early, part.classes.index(positive)]
+            self.said[rows] = outcomes.probabilities[early, MODEL, part.classes.index(positive)]
             self.is_positive[rows] = outcomes.labels[early] == part.classes.index(positive)
 
 

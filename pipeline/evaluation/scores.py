@@ -5,14 +5,14 @@ Every prediction is the one made when the record came, so the real label delay a
 
 import numpy as np
 
-from pipeline.learning.arrays import Doubles, overlay
-from pipeline.learning.layout import Names, positions, union
-from pipeline.messages.predictions import Predictions
+from pipeline.learning.arrays import Doubles, Floats, Ints, overlay
+from pipeline.learning.compile import brief
+from pipeline.learning.layout import ABSENT, Names, positions, union
+from pipeline.learning.models.probabilities import odds_place
+from pipeline.messages.predictions import NO_CHANGE, PREDICTORS, Predictions
 from pipeline.settings.config import Config
 
-PREDICTORS = ("model", "alone", "majority", "no_change")
-NO_CHANGE = PREDICTORS.index("no_change")
-RANK_BINS, RANK_RANGE = 2048, 16.0  # over the positive class's log-odds, from -16 to 16
+RANK_BINS = 2048
 RARE_CLASS_PATIENCE = 20  # a window must hold many labels before it holds a few positives
 Table = dict[str, dict[str, float]]
 
@@ -36,23 +36,13 @@ class Scores:
             return
         self.labels += count
         self._adopt(predictions.classes)
-        weights = outcomes.weights.astype(np.float64)
-        if self._fading < 1:
-            weights *= self._fading ** np.arange(count - 1, -1, -1)
-            for sums in self.confusion, self._squared_errors, self._ranks:
-                sums *= self._fading**count
-        place = positions(predictions.classes, self.classes)
-        said = outcomes.predicted, outcomes.alone_predicted, outcomes.majority, outcomes.no_change
-        cells = np.arange(len(said))[:, None], place[outcomes.labels], place[np.array(said)]
-        np.add.at(self.confusion, cells, weights)
-        probabilities = np.array([outcomes.probabilities, outcomes.alone], np.float64)
-        right = probabilities[:, np.arange(count), outcomes.labels]
-        self._squared_errors += ((1 - 2 * right + (probabilities**2).sum(2)) * weights).sum(1)
-        if self._positive is not None:
-            positive = predictions.classes.index(self._positive)
-            is_positive = (outcomes.labels == positive).astype(int)
-            bins = _rank_bins(probabilities[:, :, positive])
-            np.add.at(self._ranks, (np.arange(2)[:, None], is_positive, bins), weights)
+        _add(
+            (self.confusion, self._squared_errors, self._ranks),
+            (outcomes.labels, outcomes.weights, outcomes.predicted, outcomes.probabilities),
+            positions(predictions.classes, self.classes),
+            ABSENT if self._positive is None else predictions.classes.index(self._positive),
+            self._fading,
+        )
 
     def table(self) -> Table:
         """Scores by predictor. One that the labels do not define is left out, never zero."""
@@ -90,15 +80,37 @@ class Scores:
         return row
 
 
+@brief
+def _add(
+    sums: tuple[Doubles, Doubles, Doubles],
+    outcomes: tuple[Ints, Floats, Ints, Floats],
+    places: Ints,
+    positive: int,
+    fading: float,
+) -> None:
+    confusion, squared_errors, ranks = sums
+    labels, weights, predicted, probabilities = outcomes
+    kept = fading ** len(labels)
+    for cells in confusion.ravel(), squared_errors, ranks.ravel():
+        for cell in range(len(cells) if kept < 1 else 0):
+            cells[cell] *= kept
+    recency = 1.0
+    for row in range(len(labels) - 1, -1, -1):
+        label, weight = labels[row], weights[row] * recency
+        recency *= fading
+        for predictor in range(len(confusion)):
+            confusion[predictor, places[label], places[predicted[row, predictor]]] += weight
+        for predictor in range(len(squared_errors)):
+            for other in range(len(places)):
+                error = (other == label) - np.float64(probabilities[row, predictor, other])
+                squared_errors[predictor] += weight * error * error
+            if positive != ABSENT:
+                place = odds_place(np.float64(probabilities[row, predictor, positive]))
+                ranks[predictor, int(label == positive), int(place * RANK_BINS)] += weight
+
+
 def _beyond(accuracy: float, baseline: float) -> float:
     return (accuracy - baseline) / (1 - baseline) if baseline < 1 - 1e-12 else np.nan
-
-
-def _rank_bins(scores: Doubles) -> np.ndarray:
-    clipped = scores.clip(1e-9, 1 - 1e-9)
-    place = (np.log(clipped / (1 - clipped)) / RANK_RANGE + 1) / 2
-    bins: np.ndarray = (place * RANK_BINS).astype(int).clip(0, RANK_BINS - 1)
-    return bins
 
 
 def _detection(confusion: Doubles, positive: int) -> dict[str, float]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pipeline.evaluation.cold_start import JOINS_AFTER, SCORED_RECORDS, Finding
 from pipeline.evaluation.report import Account, Report
-from pipeline.evaluation.scores import PREDICTORS
 from pipeline.evaluation.timeline import OTHERS, OWN
+from pipeline.messages.predictions import PREDICTORS
 from pipeline.settings.config import Config
 
 PREDICTOR_NAMES = dict(

@@ -5,8 +5,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.evaluation.scores import PREDICTORS
-from pipeline.messages.predictions import Predictions
+from pipeline.messages.predictions import MODEL, PREDICTORS, Predictions
 
 BINS = 512
 OTHERS = "(others)"
@@ -85,12 +84,15 @@ class Timeline:
     def _add_outcomes(self, part: Predictions) -> None:
         outcomes = part.outcomes
         weights = counted = outcomes.weights
+        is_right = outcomes.labels == outcomes.predicted.T
         if self.positive is None:
-            stated = outcomes.probabilities[np.arange(len(weights)), outcomes.predicted]
-            came_true, edges = outcomes.predicted == outcomes.labels, _EVEN_EDGES
+            stated = outcomes.probabilities[
+                np.arange(len(weights)), MODEL, outcomes.predicted[:, MODEL]
+            ]
+            came_true, edges = is_right[MODEL], _EVEN_EDGES
         else:
             positive = part.classes.index(self.positive)
-            stated = outcomes.probabilities[:, positive]
+            stated = outcomes.probabilities[:, MODEL, positive]
             came_true, edges = outcomes.labels == positive, _RARE_EDGES
             counted = weights * came_true
         levels = np.digitize(stated, edges[1:])
@@ -100,9 +102,8 @@ class Timeline:
 
         bins = outcomes.record_counts // self.width
         self.labels += np.bincount(bins, counted, BINS)
-        said = outcomes.predicted, outcomes.alone_predicted, outcomes.majority, outcomes.no_change
-        for right, predicted in zip(self.right, said, strict=True):
-            right += np.bincount(bins, counted * (predicted == outcomes.labels), BINS)
+        for sums, hits in zip(self.right, is_right, strict=True):
+            sums += np.bincount(bins, counted * hits, BINS)
 
     def _widen(self) -> None:
         self.width *= 2

@@ -4,6 +4,7 @@ That makes three things one operation, copying into the corner of a larger empty
 a checkpoint, adding a class, and adding a feature.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, Protocol, TypeVar
 
@@ -18,6 +19,8 @@ Words = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
 
+_LINE_BYTES = 64
+
 
 class ArrayTuple(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
@@ -29,6 +32,14 @@ Table = TypeVar("Table", bound=NDArray[Any])
 
 def floats(*shape: int) -> Floats:
     return np.zeros(shape, np.float32)
+
+
+def aligned(*shape: int) -> Floats:
+    """For a table that kernels rewrite at every row: lanes that straddle cache lines are slow."""
+    size = math.prod(shape)
+    room = floats(size + _LINE_BYTES // 4)
+    start = -room.ctypes.data % _LINE_BYTES // 4
+    return room[start : start + size].reshape(shape)
 
 
 def ints(*shape: int) -> Ints:

@@ -19,7 +19,7 @@ def _cache_folder() -> Path:
     digest = xxhash.xxh3_64(numba.__version__.encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"kernel" in source:
+        if b"learning.compile import" in source or path == Path(__file__):
             digest.update(source)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("riverhead") / "numba"
     return Path(root, digest.hexdigest())
@@ -36,6 +36,11 @@ _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def brief(function: Function) -> Function:
+    """A kernel that keeps the interpreter, as getting it back would take longer than the work."""
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def subkernel(function: Function) -> Function:

@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from pipeline.learning.arrays import Floats
 from pipeline.learning.compile import inlined
@@ -129,6 +130,20 @@ def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return (types.none(array, index, value), lower) if _holds_lanes(array) else None
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [_FLOATS.as_pointer(), word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, to_keep, data = word(0), word(3), word(1)
+        builder.call(
+            function, [_address(context, builder, signature, values), to_read, to_keep, data]
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, index), lower
+
+
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
@@ -173,6 +188,8 @@ def _power_bits(builder: Any, lanes: Any) -> Any:
 
 load: Callable[[Floats, Index], Lanes] = cast(Any, intrinsic(_load))
 store: Callable[[Floats, Index, Operand], None] = cast(Any, intrinsic(_store))
+# Starts bringing a cell from memory, so that several such waits overlap.
+prefetch: Callable[[NDArray[Any], Index], None] = cast(Any, intrinsic(_prefetch))
 splat: Callable[[Operand], Lanes] = _unary(lambda _, lanes: lanes)
 total: Callable[[Lanes], float] = _unary(_total, types.float32)
 sqrt: Callable[[Lanes], Lanes] = _unary(_root)

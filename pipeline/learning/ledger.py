@@ -6,23 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.learning.arrays import Doubles, Floats, Ints, Longs, floats, ints, refill, roomy
-from pipeline.learning.compile import inlined, kernel
+from pipeline.learning.compile import brief, inlined
 from pipeline.learning.layout import ABSENT, Names
 from pipeline.learning.mixing import Vote
-from pipeline.learning.models.probabilities import likeliest
+from pipeline.learning.models.probabilities import likeliest, odds_place
 from pipeline.learning.steps import NO_SLOT, Steps
 from pipeline.messages.batch import UNLABELLED
-from pipeline.messages.predictions import Outcomes
+from pipeline.messages.predictions import MAJORITY, MODEL, NO_CHANGE, PREDICTORS, Outcomes
 from pipeline.messages.state import State
 from pipeline.settings.learner import Labels
 
-MODEL, ALONE = range(2)
-# Columns of `facts`, after the two decisions. A COUNT of zero marks a record that we never saw.
-MAJORITY, NO_CHANGE, TIME, COUNT = range(2, 6)
+# Columns of `facts`, after each predictor's decision. A COUNT of zero marks a record never seen.
+TIME, COUNT, LABEL = range(len(PREDICTORS), len(PREDICTORS) + 3)
 RECORDS, LABELS, LAST_LABEL = range(3)  # cells of `counters`
 ALERTS_REMEMBERED = 15
 PRESUMED_SHARE = 0.001  # of the positive class, while nothing at all is known
-SCORE_BINS, SCORE_RANGE = 256, 16.0  # log-odds of the positive class, from -16 to 16
+SCORE_BINS = 256
 
 
 class Alerting(NamedTuple):
@@ -54,25 +53,19 @@ class Ledger:
         self._make_room(int(steps.slots.max()) + 1, len(classes))
         size = len(labels)
         decisions, weights = ints(size), floats(size)
-        facts = np.empty((size, COUNT + 2), np.int64)
+        facts = np.empty((size, LABEL + 1), np.int64)
         said = floats(size, 2, len(classes))
         outputs = decisions, facts, said, weights
         alerting = self._alerting(classes)
         count = _settle(
             self._book, alerting, steps, labels, vote.probabilities, vote.alone, *outputs
         )
-        chosen = facts[:count].astype(np.int32).T
         return decisions, Outcomes(
-            labels=chosen[COUNT + 1],
+            labels=facts[:count, LABEL].astype(np.int32),
             weights=weights[:count],
-            record_times=facts[:count, TIME],
             record_counts=facts[:count, COUNT] - 1,
-            probabilities=said[:count, MODEL],
-            predicted=chosen[MODEL],
-            alone=said[:count, ALONE],
-            alone_predicted=chosen[ALONE],
-            majority=chosen[MAJORITY],
-            no_change=chosen[NO_CHANGE],
+            predicted=facts[:count, :TIME].astype(np.int32),
+            probabilities=said[:count],
         )
 
     def state(self) -> State:
@@ -103,7 +96,7 @@ def _new_book(slots: int, classes: int) -> Book:
     )
 
 
-@kernel
+@brief
 def _settle(
     book: Book,
     alerting: Alerting,
@@ -146,7 +139,7 @@ def _settle(
             book.class_weights[label] += steps.weights[step]
             book.counters[LABELS] += 1
             book.counters[LAST_LABEL] = label
-            facts[done, COUNT + 1], weights[done] = label, steps.weights[step]
+            facts[done, LABEL], weights[done] = label, steps.weights[step]
             done += facts[done, COUNT] > 0
     return done
 
@@ -197,8 +190,7 @@ def _decide(
 @inlined
 def _ranks_high(score: float, rate: float, recent: Doubles, whose: int) -> bool:
     """Is the score among the top `rate` of recent ones?"""
-    odds = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
-    place = min(max((odds / SCORE_RANGE + 1) / 2, 0.0), 1 - 1e-9) * SCORE_BINS
+    place = odds_place(score) * SCORE_BINS
     own_bin = int(place)
     higher = recent[whose, own_bin] * (own_bin + 1 - place)
     whole = 0.0

@@ -126,19 +126,23 @@ class Library:
             if not timeline:
                 return []
             serving = timeline.serving(run, numbers)
-            loaders = [timeline.loaders[edition.version] for _, edition in serving]
+            voters = [
+                self._opened(edition) or timeline.loaders[edition.version] for _, edition in serving
+            ]
         stops = [start for start, _ in serving[1:]] + [len(numbers)]
         return [
-            Span(start, stop, edition, self._voter(edition, load))
-            for (start, edition), stop, load in zip(serving, stops, loaders, strict=False)
+            Span(start, stop, edition, self._load(edition, voter) if callable(voter) else voter)
+            for (start, edition), stop, voter in zip(serving, stops, voters, strict=False)
         ]
 
-    def _voter(self, edition: Edition, load: Callable[[], State]) -> Voter:
+    def _opened(self, edition: Edition) -> Voter | None:
         key = edition.member, edition.version
-        with self._lock:
-            if key in self._open:
-                self._open.move_to_end(key)
-                return self._open[key][0]
+        if found := self._open.get(key):
+            self._open.move_to_end(key)
+        return found and found[0]
+
+    def _load(self, edition: Edition, load: Callable[[], State]) -> Voter:
+        key = edition.member, edition.version
         model = load()  # may be slow, so outside the lock
         if edition.member.role == "transfer" and self._open_transfer:
             voter: Voter = _OneMember(self._open_transfer(model))

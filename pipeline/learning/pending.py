@@ -33,10 +33,6 @@ class Joined:
     expired: int  # records that gave way before their label came
     sampled_away: int  # records that others stand for, with more weight
 
-    @property
-    def examples(self) -> Examples:
-        return self.select(self.steps.labels != UNLABELLED)
-
     def select(self, chosen: Flags) -> Examples:
         steps = self.steps
         return Examples(

@@ -4,7 +4,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from pipeline.learning.arrays import Doubles, Words
-from pipeline.learning.compile import inlined, kernel
+from pipeline.learning.compile import brief, inlined
 
 
 def new_random(seed: int, purpose: str) -> Words:
@@ -36,7 +36,7 @@ def poisson(random: Words, mean: float, none: float) -> float:
     return count
 
 
-@kernel
+@brief
 def uniforms(random: Words, count: int) -> Doubles:
     draws = np.empty(count)
     for index in range(count):

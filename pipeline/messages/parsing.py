@@ -82,7 +82,6 @@ class Parser:
         ]
         envelope = msgspec.defstruct("Message", fields, forbid_unknown_fields=True, gc=False)
         self._decode = msgspec.json.Decoder(envelope).decode
-        self.no_features = features()
 
     def parse(self, raw: bytes) -> tuple[Any, int]:
         """The message and how many unknown features it had. Raises ValueError with the reason."""

@@ -1,6 +1,7 @@
 """What a coordinator says about a target's records, and how that turned out."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -9,6 +10,11 @@ from numpy.typing import NDArray
 POOLED_NAME = "(pooled)"
 TRANSFER_NAME = "(transfer)"
 SOURCES_SHOWN = 5
+PREDICTORS = ("model", "alone", "majority", "no_change")  # alone: the target's own models
+MODEL, ALONE, MAJORITY, NO_CHANGE = range(len(PREDICTORS))
+
+_encode = msgspec.json.encode
+_THOUSANDTHS = np.array([b"", *(_encode(count / 1000) for count in range(1, 1001))], object)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +23,9 @@ class Outcomes:
 
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
-    record_times: NDArray[np.int64]
     record_counts: NDArray[np.int64]  # how many of the target's records came before
-    probabilities: NDArray[np.float32]
-    predicted: NDArray[np.int32]
-    alone: NDArray[np.float32]  # the probabilities of the target's own models
-    alone_predicted: NDArray[np.int32]
-    majority: NDArray[np.int32]
-    no_change: NDArray[np.int32]
+    predicted: NDArray[np.int32]  # label, predictor
+    probabilities: NDArray[np.float32]  # label, MODEL or ALONE, class
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,51 +47,57 @@ class Predictions:
         return len(self.ids)
 
 
-class Prediction(msgspec.Struct, gc=False):
-    """One message of the prediction topic."""
-
-    target: str
-    id: str
-    time: str
-    prediction: str | None  # None only while no class is known anywhere
-    probabilities: dict[str, float]
-    sources: dict[str, float]
-
-
 def encode_predictions(predictions: Predictions) -> list[bytes]:
-    """One JSON object a record."""
-    target, classes = predictions.target, predictions.classes
-    named = (*classes, None)  # with no class at all, index 0 is nothing
-    rows = zip(
-        predictions.ids,
-        format_times(predictions.times),
-        predictions.predicted.tolist(),
-        predictions.probabilities.tolist(),
-        _largest_shares(predictions),
-        strict=True,
-    )
-    encode = msgspec.json.encode
-    return [
-        encode(Prediction(target, id_, time, named[best], dict(zip(classes, row)), shares))  # noqa: B905
-        for id_, time, best, row, shares in rows
+    """One JSON object a record. Filling a template by column is twice as fast as making dicts."""
+    if not len(predictions):
+        return []
+    classes = predictions.classes
+    decisions = _names(classes or (None,), b"%b")  # nothing is predicted until a class is known
+    chances = _encode(predictions.probabilities.ravel().tolist())[1:-1].split(b",")
+    shares = _largest_shares(predictions)
+    columns = [
+        map(_encode, predictions.ids),
+        _format_times(predictions.times),
+        decisions[predictions.predicted].tolist(),
+        *(chances[label :: len(classes)] for label in range(len(classes))),
+        *shares,
     ]
+    template = _template(predictions.target, classes, len(shares))
+    return list(map(template.__mod__, zip(*columns, strict=True)))
 
 
-def format_times(times: NDArray[np.int64]) -> list[str]:
-    """ISO 8601 in UTC, with only as many decimals as each time needs: none, three or six."""
-    texts: list[str] = np.datetime_as_string(times.view("M8[us]"), "s", "UTC").tolist()
-    for row in (times % 10**6).nonzero()[0].tolist():
-        fraction = f"{times[row] % 10**6:06}".removesuffix("000")
-        texts[row] = f"{texts[row][:-1]}.{fraction}Z"
-    return texts
+@lru_cache(maxsize=4096)
+def _template(target: str, classes: tuple[str, ...], share_columns: int) -> bytes:
+    name, *keys = (_encode(text).replace(b"%", b"%%") for text in (target, *classes))
+    return (
+        b'{"target":' + name + b',"id":%b,"time":"%bZ","prediction":%b,"probabilities":{'
+        + b",".join(key + b":%b" for key in keys)
+        + b'},"sources":{' + b"%b" * share_columns + b"}}"
+    )  # fmt: skip
 
 
-def _largest_shares(predictions: Predictions) -> list[dict[str, float]]:
+@lru_cache(maxsize=4096)
+def _names(names: tuple[str | None, ...], form: bytes) -> NDArray[np.object_]:
+    """As JSON in that form, and last nothing at all."""
+    return np.array([*(form % _encode(name) for name in names), b""], object)
+
+
+def _format_times(times: NDArray[np.int64]) -> list[bytes]:
+    """ISO 8601, with only as many decimals as each time needs: none, three or six."""
+    texts = times.view("M8[us]").astype("S26")
+    letters = texts.view(np.uint8).reshape(-1, 26)
+    letters[times % 10**3 == 0, 23:] = letters[times % 10**6 == 0, 19:] = 0
+    return texts.tolist()  # type: ignore[no-any-return]
+
+
+def _largest_shares(predictions: Predictions) -> list[list[bytes]]:
+    """A column of keys and one of numbers for each place, both empty where no share is left."""
     # Rounded down, so that the shares never add up to more than the vote.
-    shares = np.floor(predictions.shares.astype(np.float64) * 1000 + 1e-3) / 1000
-    order = (-shares).argsort(axis=1, kind="stable")[:, :SOURCES_SHOWN]
-    names = np.array(predictions.sources, object)[order].tolist()
-    largest = shares[np.arange(len(shares))[:, None], order]
-    shown = (largest > 0).sum(axis=1).tolist()
-    rows = zip(names, largest.tolist(), shown, strict=True)
-    return [dict(zip(sources, row[:count])) for sources, row, count in rows]  # noqa: B905
+    shares = (predictions.shares.astype(np.float64) * 1000 + 1e-3).astype(np.int16)
+    order = (-shares).argsort(axis=1, kind="stable")[:, :SOURCES_SHOWN].T
+    largest = shares[np.arange(len(shares)), order]
+    shown = np.where(largest > 0, order, -1)
+    first, later = (_names(predictions.sources, form) for form in (b"%b:", b",%b:"))
+    keys = [first[shown[0]].tolist(), *later[shown[1:]].tolist()]
+    numbers = _THOUSANDTHS.take(largest, mode="clip").tolist()
+    return [column for pair in zip(keys, numbers, strict=True) for column in pair]

@@ -5,7 +5,7 @@ What becomes of a message never depends on which others are decoded with it.
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,16 +68,17 @@ class Decoder:
                 dead_letters.append(DeadLetter.of(message, str(error)))
         columns = zip(*rows, strict=True) if rows else [()] * 6
         ids, times, is_record, labels, features, unknown = columns
+        recorded = np.array(is_record, np.bool_)
         batch = Batch(
             domain=domain,
             run=run,
             numbers=np.full(len(kept), LIVE_NUMBER, np.int64) if numbers is None else numbers[kept],
             ids=list(ids),
             times=np.array(times, np.int64),
-            is_record=np.array(is_record, np.bool_),
+            is_record=recorded,
             labels=np.array(labels, np.int32),
             classes=tuple(classes),
-            values=self._values(features),
+            values=self._values(list(compress(features, is_record)), recorded),
         )
         return Decoded(batch, dead_letters, sum(unknown))
 
@@ -91,8 +92,8 @@ class Decoder:
         if not isinstance(name, str):
             name = str(message.offset() if name is None else name)
         time = min(message.timestamp()[1] * 1000, LATEST) if time is None else microseconds(time)
-        values = astuple(features if is_record else self._parser.no_features)
-        if self._arrays:
+        values = astuple(features) if is_record else ()
+        if self._arrays and is_record:
             values = self._with_cells(values)
         # Last, so that a refused message adds no class.
         index = _class_index(label, classes) if labelled else UNLABELLED
@@ -107,13 +108,24 @@ class Decoder:
                 raise ValueError(f"feature `{name}` cannot be used: {error}") from error
         return tuple(converted)
 
-    def _values(self, rows: Sequence[tuple[Any, ...]]) -> NDArray[np.float64]:
+    def _values(
+        self, rows: list[tuple[Any, ...]], is_record: NDArray[np.bool_]
+    ) -> NDArray[np.float64]:
+        """The records' rows, with one of NaN for each late label."""
+        given = self._numbers(rows)
+        if len(given) == len(is_record):
+            return given
+        values = np.full((len(is_record), given.shape[1]), np.nan)
+        values[is_record] = given
+        return values
+
+    def _numbers(self, rows: list[tuple[Any, ...]]) -> NDArray[np.float64]:
         flat = list(chain.from_iterable(rows))
         width = self._width
         for position in self._categorical:
             flat[position::width] = map(_code, flat[position::width])
         if not self._arrays:
-            return np.array(flat, np.float64).reshape(len(rows), width)  # None becomes NaN
+            return np.fromiter(flat, np.float64, len(flat)).reshape(len(rows), width)  # None: NaN
         sizes = {position: array.size for position, _, array in self._arrays}
         return np.hstack(
             [

@@ -33,9 +33,9 @@ def text_of(value: Scalar) -> str:
 def microseconds(time: datetime | float) -> int:
     """Since the epoch. A time without a zone is UTC; a number is seconds or milliseconds."""
     if isinstance(time, datetime):
-        instant: float = (
-            (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
-        ) // _MICROSECOND
+        span = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
+        # Dividing the span would take twice as long.
+        instant: float = (span.days * 86_400 + span.seconds) * 1_000_000 + span.microseconds
     else:
         instant = time * (1_000_000 if abs(time) < _FIRST_MILLISECONDS else 1_000)
     if not EARLIEST <= instant <= LATEST:

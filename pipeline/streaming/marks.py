@@ -6,6 +6,7 @@ Several replays may run at once, so a partition can hold their messages, and liv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -62,10 +63,9 @@ def split(messages: Sequence[Message]) -> Iterator[Stretch | tuple[Mark, Message
 
     A message with a damaged number or mark counts as live, and is judged like any other.
     """
-    stamps = [_stamp(message) for message in messages]
     start = 0
-    for kind, group in groupby(stamps, key=lambda stamp: stamp[0]):
-        numbers = [stamp[1] for stamp in group]
+    for kind, group in groupby(map(_stamp, messages), key=itemgetter(0)):
+        numbers = list(map(itemgetter(1), group))
         part = messages[start : start + len(numbers)]
         start += len(numbers)
         if isinstance(kind, Mark):

@@ -13,7 +13,6 @@ from confluent_kafka import Message
 
 from benchmarks.fleet_example import CONFIG
 from pipeline.messages.mapping import Mapper
-from pipeline.messages.predictions import Prediction
 from pipeline.messages.records import Decoder
 from pipeline.settings import limits
 from pipeline.settings.config import MAIN_SCHEMA, Config
@@ -21,6 +20,7 @@ from pipeline.settings.file import load_config
 from pipeline.settings.intake import LabelInlet, RecordInlet
 from pipeline.settings.kafka import Kafka
 from pipeline.settings.schema import Schema
+from pipeline.streaming.avro import PREDICTION_SCHEMA
 from pipeline.streaming.topics import Topics
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +44,7 @@ def test_the_example_messages():
     late, labelled, prediction, dead_letter = blocks("messages", "json")
     batch, refused, unknown = decode(FLIGHTS, (late + labelled).encode().splitlines())
     assert (batch.is_record.tolist(), refused, unknown) == ([True, False, True], [], 0)
-    assert json.loads(prediction).keys() == set(Prediction.__struct_fields__)
+    assert json.loads(prediction).keys() == {field["name"] for field in PREDICTION_SCHEMA["fields"]}
     shown = json.loads(dead_letter)
     (letter,) = decode(FLIGHTS, [shown["original"].encode()], shown["offset"]).dead_letters
     assert json.loads(letter.encode()) == shown

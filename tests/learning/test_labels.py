@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.learning.pending import PendingLabels
+from pipeline.messages.batch import UNLABELLED
 from pipeline.settings.learner import Labels
 from tests.learning.streams import Message, batches_of, config_of, run
 
@@ -26,8 +27,12 @@ def joined(messages, **labels):
     return pending.join(*batches_of(messages, config))
 
 
+def labelled(result):
+    return result.select(result.steps.labels != UNLABELLED)
+
+
 def learned(result):
-    examples = result.examples
+    examples = labelled(result)
     names = [examples.classes[label] for label in examples.labels]
     return list(zip(examples.values[:, 0].astype(int).tolist(), names, strict=True))
 
@@ -75,13 +80,13 @@ def test_an_early_positive_waits_for_the_silent_records_of_its_age():
     messages = [record(0), record(1), late(1, "b"), *map(record, range(2, 40))]
     result = joined(messages, implied="a", implied_after_days=20 * SECOND)
     assert learned(result)[:3] == [(0, "a"), (1, "b"), (2, "a")]
-    assert result.examples.numbers[0] >= 20
+    assert labelled(result).numbers[0] >= 20
 
 
 @pytest.mark.parametrize("stray", [10**9, -(10**9)])
 def test_a_stray_time_neither_ripens_labels_nor_stalls_them(stray):
     messages = [record(n, time=stray if n == 10 else n) for n in range(100)]
-    examples = joined(messages, implied="a", implied_after_days=30 * SECOND).examples
+    examples = labelled(joined(messages, implied="a", implied_after_days=30 * SECOND))
     waits = examples.numbers - examples.values[:, 0]
     assert len(examples) > 60
     assert 29 <= waits.min() <= waits.max() <= 36
@@ -95,7 +100,7 @@ def test_sampling_an_overflowing_queue_keeps_the_class_shares():
         if index >= 50 and fraud[index - 50]:
             messages.append(late(index - 50, "b"))
     result = joined(messages, implied="a", implied_after_days=5000 * SECOND, pending_limit=1000)
-    examples = result.examples
+    examples = labelled(result)
     assert result.sampled_away > 40_000
     assert examples.weights.sum() == pytest.approx(55_000, rel=0.05)
     assert np.average(examples.labels, weights=examples.weights) == pytest.approx(0.02, rel=0.25)

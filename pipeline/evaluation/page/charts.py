@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.evaluation.report import ALL_TARGETS, Account
-from pipeline.evaluation.scores import PREDICTORS, Scores
+from pipeline.evaluation.scores import Scores
 from pipeline.evaluation.tables import PREDICTOR_NAMES
 from pipeline.evaluation.timeline import OTHERS, OWN, Timeline
 from pipeline.learning.arrays import Doubles
+from pipeline.messages.predictions import PREDICTORS
 
 WIDTH, HEIGHT, VOTE_HEIGHT, SQUARE = 900, 230, 130, 250
 SOURCES_SHOWN = 7

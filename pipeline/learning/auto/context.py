@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.learning.arrays import Doubles, Longs, refill, roomy
-from pipeline.learning.compile import kernel
+from pipeline.learning.compile import brief
 from pipeline.learning.layout import Names
 from pipeline.learning.models.probabilities import likeliest
 from pipeline.learning.pending import Joined
@@ -59,7 +59,7 @@ def _new_history(slots: int, classes: int) -> History:
     return History(np.zeros((1, classes)), np.zeros(3, np.int64), np.zeros((slots, 2)))
 
 
-@kernel
+@brief
 def add_context(history: History, codes: Doubles, steps: Steps, values: Doubles) -> None:
     shares, counters, waiting = history
     width = steps.values.shape[1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.learning.arrays import Arrays, Doubles, Floats, Words, floats, refill
-from pipeline.learning.compile import inlined, subkernel
+from pipeline.learning.compile import inlined
 from pipeline.learning.layout import Layout, Places
 from pipeline.learning.models.ballot import Ballot, new_ballot
 from pipeline.learning.models.encoder import Encoder, Row, new_encoder, new_row, observe
@@ -91,7 +91,7 @@ def new_core(layout: Layout, recipe: Recipe, seed: int, owner: str, state: State
         habits,
         new_row(layout),
         new_ballot(layout, recipe.trees),
-        new_signals(layout),
+        new_signals(layout, recipe.pace),
     )
 
 
@@ -107,7 +107,7 @@ def core_parts(core: Core) -> dict[str, State]:
     return {name: State(arrays=part) for name, part in arrays.items()}
 
 
-@subkernel
+@inlined
 def learn_core(core: Core, recipe: Recipe, places: Places, steps: Steps, step: int) -> bool:
     """The step must have been encoded and put to the forest's vote. True as for `observe`."""
     label, weight, habits = steps.labels[step], steps.weights[step], core.habits
@@ -117,7 +117,9 @@ def learn_core(core: Core, recipe: Recipe, places: Places, steps: Steps, step: i
         forget_restarted_rows(core.memory, core.encoder)
     remember(core.memory, core.row, label, weight)
     _count(habits, recipe, label, weight)
-    learn_forest(core.forest, recipe.growth, habits.random, core.row, core.ballot, label, weight)
+    if len(core.forest.trees):
+        random = habits.random
+        learn_forest(core.forest, recipe.growth, random, core.row, core.ballot, label, weight)
     learn_network(
         core.live,
         core.network,

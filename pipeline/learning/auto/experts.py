@@ -1,5 +1,6 @@
-"""A domain's own experts: a lifelong forest, a forest and a network for its present concept, and
-moving averages of its labels. Others see the network, and those frozen by earlier drifts.
+"""A domain's own experts: a forest and a network for its present concept, moving averages of its
+labels and, with no pooled expert, a lifelong forest. Others see the network, and those frozen by
+earlier drifts.
 """
 
 from collections.abc import Mapping
@@ -9,13 +10,13 @@ from pipeline.learning.arrays import Doubles, Floats, floats, overlay
 from pipeline.learning.auto.alarm import new_alarm, update_alarm
 from pipeline.learning.auto.core import LABELS, Core, Recipe, core_parts, learn_core, new_core
 from pipeline.learning.auto.published import network_in_place
-from pipeline.learning.compile import borrowed, inlined, kernel, subkernel
+from pipeline.learning.compile import borrowed, inlined, kernel
 from pipeline.learning.layout import Layout, Places
 from pipeline.learning.models.ballot import Ballot, new_ballot, vote_forest
 from pipeline.learning.models.drift import DRIFT, Detector, ask
 from pipeline.learning.models.encoder import encode
 from pipeline.learning.models.forest import clear_forest, forget_restarted, learn_forest
-from pipeline.learning.models.memory import keep_newest, recall
+from pipeline.learning.models.memory import keep_newest, locate, recall
 from pipeline.learning.models.network import Pace, vote_network
 from pipeline.learning.models.probabilities import likeliest
 from pipeline.learning.models.trees import Forest, Growth, forest_arrays, new_forest
@@ -23,6 +24,7 @@ from pipeline.learning.steps import Steps, Voter
 from pipeline.learning.trainer import Publication, labels_worth
 from pipeline.messages.batch import UNLABELLED
 from pipeline.messages.state import State
+from pipeline.settings.learner import Learner
 
 OWN_EXPERTS = 5
 LIFELONG_FOREST, RECENT_FOREST, NETWORK, QUICK_TREND, SLOW_TREND = range(OWN_EXPERTS)
@@ -48,9 +50,17 @@ class Recent(NamedTuple):
 
 class Experts:
     def __init__(
-        self, layout: Layout, seed: int, domain: str, state: State | None, detector: Detector | None
+        self,
+        layout: Layout,
+        settings: Learner,
+        domain: str,
+        state: State | None,
+        detector: Detector | None,
     ) -> None:
-        self._seed, self._domain, self._detector = seed, domain, detector
+        self._seed, self._domain, self._detector = settings.seed, domain, detector
+        # A pooled forest does a lifelong one's job, but one that has been grown is kept.
+        has_grown = state is not None and len(state.parts["forest"].arrays["trees"]) > 0
+        self._trees = RECIPE.trees if has_grown or not settings.pooled else 0
         self.asking = USE_CALLER if detector else USE_ALARM
         self._concepts: int = state.facts["concepts"] if state else 0
         self.just_frozen: list[Publication] = []
@@ -103,7 +113,9 @@ class Experts:
 
     def _build(self, layout: Layout, state: State | None) -> None:
         self.layout = layout
-        self.core = new_core(layout, RECIPE, self._seed, self._domain, state)
+        self.core = new_core(
+            layout, RECIPE._replace(trees=self._trees), self._seed, self._domain, state
+        )
         self.recent = Recent(
             new_forest(
                 layout, RECENT_TREES, RECIPE.growth, state.parts["recent"].arrays if state else {}
@@ -145,7 +157,8 @@ def train(
         if label == UNLABELLED and not votes_here:
             continue
         encode(core.encoder, places, steps.values, step, core.row)
-        vote_forest(core.forest, core.row, core.ballot)
+        if len(core.forest.trees):
+            vote_forest(core.forest, core.row, core.ballot)
         vote_forest(recent.forest, core.row, recent.ballot)
         if votes_here:
             _keep_votes(core, recent, votes, step)
@@ -176,12 +189,13 @@ def _keep_votes(core: Core, recent: Recent, votes: Floats, step: int) -> None:
         votes[step, SLOW_TREND, label] = core.habits.trends[1, label]
 
 
-@subkernel
+@inlined
 def _teach_recent(core: Core, recent: Recent, recipe: Recipe, again: int) -> None:
     """Learn the newest row, on which the forest has voted, or else that many rows `again`."""
     memory, random = core.memory, core.habits.random
     for age in range(max(again, 1) - 1, -1, -1):
-        place = recall(memory, age, core.row)
+        place = locate(memory, age)
+        recall(memory, place, core.row)
         if again:
             vote_forest(recent.forest, core.row, recent.ballot)
         label, weight = memory.labels[place], memory.weights[place]

@@ -6,10 +6,10 @@ from pipeline.learning.arrays import Floats, Ints, Longs, floats, refill, roomy
 from pipeline.learning.auto import blend, rounds
 from pipeline.learning.auto.blend import Blend, Rates, new_scratch
 from pipeline.learning.auto.pooled_experts import FOREST_SLOT, NETWORK_SLOT, TRAIL_SLOT
-from pipeline.learning.auto.published import Trail
+from pipeline.learning.auto.published import NetworkVoter, Trail, enter_networks
 from pipeline.learning.auto.rounds import Caution, Outputs, Progress, take_steps
 from pipeline.learning.auto.shortlist import SEATS, Candidates, Shortlist
-from pipeline.learning.compile import kernel
+from pipeline.learning.compile import brief
 from pipeline.learning.lanes import WIDTH
 from pipeline.learning.layout import ABSENT, Names, positions
 from pipeline.learning.library import Shelf, Span
@@ -97,15 +97,22 @@ class AutoMixer:
         sheets = floats(len(records), len(classes), blend.MIXERS)
         enter_votes(sheets, 0, 0, stretch.votes[records], positions(stretch.classes, classes))
         asked = steps if len(records) == len(stretch) else steps.take(records)
+        readings, tasks = [], []
+        # For each step, how many records come before it.
+        before = (
+            range(len(stretch) + 1) if asked is steps else [0, *steps.predicts.cumsum().tolist()]
+        )
         for member, spans in panel.items():
             column = self._column(member)
-            starts = [*records.searchsorted([span.start for span in spans]).tolist(), len(records)]
-            for span, start, stop in zip(spans, starts, starts[1:], strict=False):
-                if start < stop:
+            for span in spans:
+                start, stop, voter = before[span.start], before[span.stop], span.voter
+                if start < stop and isinstance(voter, NetworkVoter):
+                    readings.append(voter.reading(self._columns, classes))
+                    tasks.append((start, stop, column))
+                elif start < stop:
                     votes = self._ask(span, asked, slice(start, stop))
-                    enter_votes(
-                        sheets, start, column, votes, positions(span.voter.classes, classes)
-                    )
+                    enter_votes(sheets, start, column, votes, positions(voter.classes, classes))
+        enter_networks(readings, tasks, asked.values, sheets)
         return sheets
 
     def _ask(self, span: Span, steps: Steps, rows: slice) -> Floats:
@@ -166,7 +173,7 @@ def _merged(names: Names, shares: Floats) -> tuple[Names, Floats]:
     return distinct, merged
 
 
-@kernel
+@brief
 def enter_votes(sheets: Floats, start: int, column: int, votes: Floats, places: Ints) -> None:
     for row in range(len(votes)):
         for member in range(votes.shape[1]):

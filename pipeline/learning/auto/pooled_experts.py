@@ -10,7 +10,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.learning.arrays import Arrays, Floats, floats, overlay
-from pipeline.learning.auto.core import TEMPO, Core, Recipe, core_parts, learn_core, new_core
+from pipeline.learning.auto.core import (
+    LABELS,
+    TEMPO,
+    Core,
+    Recipe,
+    core_parts,
+    learn_core,
+    new_core,
+)
 from pipeline.learning.auto.published import network_in_place
 from pipeline.learning.compile import borrowed, inlined, kernel
 from pipeline.learning.layout import Layout, Places
@@ -67,7 +75,7 @@ class PooledExperts:
         forest = forest_in_place(
             self.layout, self.core.encoder, self.core.forest, each_tree=False
         ).copy()
-        labels = int(self.core.habits.counters[0])
+        labels = int(self.core.habits.counters[LABELS])
         self._forest_wait = min(labels // 8, labels_worth(forest, self.layout))
         return [Publication(FOREST_SLOT, 0, forest), network]
 

@@ -1,16 +1,34 @@
 """What `auto`'s committees publish, and how it votes."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+from threading import get_ident
+from typing import NamedTuple
+
 import numpy as np
 
-from pipeline.learning.arrays import Doubles, Floats, Longs, floats
+from pipeline.learning.arrays import Doubles, Floats, Ints, Longs, floats
 from pipeline.learning.auto.core import Core
-from pipeline.learning.compile import borrowed, kernel
-from pipeline.learning.layout import Layout, Names, Places
+from pipeline.learning.box import Box, boxed, monomorphic
+from pipeline.learning.compile import borrowed, inlined, kernel
+from pipeline.learning.layout import ABSENT, Layout, Names, Places, positions
 from pipeline.learning.models.encoder import Encoder, Row, encode, new_row
 from pipeline.learning.models.network import Network, Signals, new_signals, vote_network
 from pipeline.messages.state import State
 
-NetworkArguments = tuple[Encoder, Network, Floats, Row, Signals, Places]
+_NETWORKS_A_CALL = 16
+
+
+class Reading(NamedTuple):
+    """A network, with room to work and the places of its features and classes among a target's."""
+
+    encoder: Encoder
+    network: Network
+    log_prior: Floats
+    row: Row
+    signals: Signals
+    places: Places
+    classes: Ints
 
 
 def network_in_place(layout: Layout, core: Core) -> State:
@@ -24,42 +42,75 @@ def network_in_place(layout: Layout, core: Core) -> State:
 
 class NetworkVoter:
     def __init__(self, model: State) -> None:
-        self._layout = Layout.from_facts(model.facts)
-        self.classes = self._layout.classes
+        self.layout = Layout.from_facts(model.facts)
+        self.classes = self.layout.classes
         self._model = (
             Encoder(**model.parts["encoder"].arrays),
             Network(**model.parts["network"].arrays),
             model.arrays["log_prior"],
         )
+        self._readings: dict[tuple[int, Names, Names], Box] = {}
 
-    def arguments(self, columns: Names) -> NetworkArguments:
-        layout = self._layout
-        return *self._model, new_row(layout), new_signals(layout), layout.places(columns)
+    def reading(self, columns: Names, classes: Names) -> Box:
+        """For the calling thread alone, all of whose readings work in the same room."""
+        key = get_ident(), columns, classes
+        if (box := self._readings.get(key)) is None:
+            scratch = _scratch(get_ident(), self.layout)
+            box = self._readings[key] = self.new_reading(columns, classes, *scratch)
+        return box
+
+    def new_reading(self, columns: Names, classes: Names, row: Row, signals: Signals) -> Box:
+        places = self.layout.places(columns), positions(self.classes, classes)
+        return boxed(Reading(*self._model, row, signals, *places))
 
     def vote(self, values: Doubles, columns: Names) -> Floats:
-        votes = floats(len(values), 1, len(self.classes))
-        vote_rows_by_network(*self.arguments(columns), values, votes)
-        return votes
+        sheets = floats(len(values), len(self.classes), 1)
+        enter_networks([self.reading(columns, self.classes)], [(0, len(values), 0)], values, sheets)
+        return sheets.reshape(len(values), 1, -1)
 
 
-@kernel
-def vote_rows_by_network(
-    encoder: Encoder,
-    network: Network,
-    log_prior: Floats,
-    row: Row,
-    signals: Signals,
-    places: Places,
-    values: Doubles,
-    votes: Floats,
+@lru_cache(maxsize=256)
+def _scratch(thread: int, layout: Layout) -> tuple[Row, Signals]:
+    return new_row(layout), new_signals(layout)
+
+
+def enter_networks(
+    readings: Sequence[Box], tasks: Sequence[tuple[int, int, int]], values: Doubles, sheets: Floats
 ) -> None:
-    encoder, network, log_prior, row = borrowed((encoder, network, log_prior, row))
-    signals, places, values = borrowed((signals, places, values))
-    for step in range(len(values)):
-        encode(encoder, places, values, step, row)
-        vote_network(network, log_prior, row, signals)
-        for label in range(len(log_prior)):
-            votes[step, 0, label] = signals.votes[0, label]
+    """A task is a start, a stop and a column of the `sheets`, which are by row, class and column.
+
+    Many networks share a call, since other threads take the interpreter at each.
+    """
+    table, values = np.array(tasks, np.int64), np.ascontiguousarray(values, np.float64)
+    for first in range(0, len(tasks), _NETWORKS_A_CALL):
+        some = slice(first, first + _NETWORKS_A_CALL)
+        _enter_networks(filled_up(readings[some], _NETWORKS_A_CALL), table[some], values, sheets)
+
+
+def filled_up(boxes: Sequence[Box], length: int) -> tuple[Box, ...]:
+    """A tuple's length is part of its type, so the first box is repeated."""
+    return (*boxes, *[boxes[0]] * (length - len(boxes)))
+
+
+@monomorphic
+@kernel
+def _enter_networks(boxes: tuple[Box, ...], tasks: Longs, values: Doubles, sheets: Floats) -> None:
+    values, sheets = borrowed((values, sheets))
+    for task in range(len(tasks)):
+        reading: Reading = borrowed(boxes[task].contents)
+        for step in range(tasks[task, 0], tasks[task, 1]):
+            enter_network(reading, values, step, sheets, tasks[task, 2])
+
+
+@inlined
+def enter_network(
+    reading: Reading, values: Doubles, step: int, sheets: Floats, column: int
+) -> None:
+    encode(reading.encoder, reading.places, values, step, reading.row)
+    vote_network(reading.network, reading.log_prior, reading.row, reading.signals)
+    for label, place in enumerate(reading.classes):
+        if place != ABSENT:
+            sheets[step, place, column] = reading.signals.votes[0, label]
 
 
 class Trail:

@@ -5,14 +5,16 @@ target's latest labelled rows: widely while it is young or after a drift, and th
 Reviews fall on fixed counts of steps and labels, so batch boundaries do not move them.
 """
 
+from collections.abc import Iterable
 from itertools import islice
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pipeline.learning.arrays import Doubles, Ints, Longs
-from pipeline.learning.layout import Names, rearranged, relabelled
+from pipeline.learning.arrays import Doubles, Ints, Longs, floats
+from pipeline.learning.auto.published import NetworkVoter, enter_networks
+from pipeline.learning.layout import Names, rearranged
 from pipeline.learning.library import Span
 from pipeline.messages.batch import UNLABELLED
 from pipeline.messages.snapshot import Member
@@ -110,7 +112,7 @@ class Shortlist:
     def _audition(self, candidates: dict[Member, Span], classes: Names) -> None:
         """The best keep or take the seats. An incumbent keeps its own seat, with its record."""
         if len(candidates) > SEATS:
-            losses = {member: self._loss(span, classes) for member, span in candidates.items()}
+            losses = dict(zip(candidates, self._losses(candidates.values(), classes), strict=True))
             candidates = {m: candidates[m] for m in sorted(losses, key=losses.__getitem__)[:SEATS]}
         newcomers = [member for member in candidates if member not in self.seats]
         kept = [
@@ -118,8 +120,14 @@ class Shortlist:
         ]
         self.seats = [member for member in kept if member] + newcomers
 
-    def _loss(self, span: Span, classes: Names) -> float:
-        votes = span.voter.vote(self._values, self._columns)[:, 0]
-        truths = relabelled(self._truths, classes, span.voter.classes)
-        right = np.where(truths == UNLABELLED, 0, votes[np.arange(len(votes)), truths])
-        return -float(np.sqrt(right, dtype=np.float64).sum())
+    def _losses(self, spans: Iterable[Span], classes: Names) -> list[float]:
+        rows = len(self._truths)
+        readings = [
+            cast(NetworkVoter, span.voter).reading(self._columns, classes) for span in spans
+        ]
+        sheets = floats(rows, len(classes), len(readings))
+        tasks = [(0, rows, column) for column in range(len(readings))]
+        enter_networks(readings, tasks, self._values, sheets)
+        right = sheets[np.arange(rows), self._truths]
+        losses: list[float] = (-np.sqrt(right, dtype=np.float64).sum(axis=0)).tolist()
+        return losses

@@ -10,11 +10,14 @@ from pipeline.learning.auto.context import CONTEXT_COLUMNS, Context
 from pipeline.learning.auto.experts import Experts
 from pipeline.learning.auto.mixer import CAUTION, RATES, AutoMixer, new_outputs
 from pipeline.learning.auto.pooled_experts import PooledExperts
-from pipeline.learning.auto.published import NetworkVoter, network_in_place
+from pipeline.learning.auto.published import NetworkVoter, filled_up, network_in_place
 from pipeline.learning.auto.shortlist import LONGEST_WAIT, SEATS
+from pipeline.learning.box import Box, boxed
 from pipeline.learning.direct.fleet import Plan, one_step
-from pipeline.learning.direct.row import Box, Own, Shared, boxed, take_row
+from pipeline.learning.direct.row import Own, Shared, take_row
 from pipeline.learning.library import Span
+from pipeline.learning.models.encoder import new_row
+from pipeline.learning.models.network import new_signals
 from pipeline.messages.batch import LIVE, UNLABELLED
 from pipeline.messages.snapshot import Edition, Member
 from pipeline.messages.state import State
@@ -65,7 +68,7 @@ class AutoFleet:
     def learn(self, domain: str, row: list[float], label: int) -> None:
         own = self._domains.get(domain) or self._admit(domain)
         self._row[:] = row
-        stopped, since, wrong = self._take_row(self._shared_box, own.box, label)
+        stopped, since, wrong = take_row(self._shared_box, own.box, label)
         shared, drifted = self._shared, False
         if stopped:
             drifted = own.experts.resume(
@@ -84,7 +87,7 @@ class AutoFleet:
             own = self._stranger = self._open(domain, {})
             self._review(own)
         self._row[:] = row
-        self._take_row(self._shared_box, own.box, UNLABELLED)
+        take_row(self._shared_box, own.box, UNLABELLED)
         return self._probabilities  # type: ignore[no-any-return]
 
     def state(self) -> State:
@@ -118,7 +121,7 @@ class AutoFleet:
         )
         context.make_room(1, layout.classes)
         mixer.make_room(1, len(layout.classes))
-        own = Experts(layout, seed, name, saved.get("experts"), self._detector_of(name))
+        own = Experts(layout, self._settings, name, saved.get("experts"), self._detector_of(name))
         return _Domain(name, context, own, mixer)
 
     def _admit(self, name: str) -> _Domain:
@@ -153,10 +156,7 @@ class AutoFleet:
                 _LABELS_TO_COME, self._shared.steps.numbers, classes, shelf
             )
         models = [self._models[member] for member in mixer.shortlist.seats]
-        seats = [
-            boxed(NetworkVoter(m).arguments(self._columns))
-            for m in models or [self._network_of(own)]
-        ]
+        seats = [self._reading(model) for model in models or [self._network_of(own)]]
         own.box = boxed(
             Own(
                 own.context.history,
@@ -166,18 +166,17 @@ class AutoFleet:
                 mixer.blend,
                 mixer.progress,
                 mixer.scratch,
-                tuple(seats + seats[:1] * (SEATS - len(seats))),
+                filled_up(seats, SEATS),
                 len(models),
                 self._settings.pooled,
                 own.experts.asking,
             )
         )
 
-    def _take_row(self, shared: Box, own: Box, label: int) -> tuple[bool, int, bool]:
-        """After this first call, skip numba's dispatch on types, which never change."""
-        result = take_row(shared, own, label)
-        self._take_row = take_row.get_overload(take_row.signatures[0])  # type: ignore[attr-defined,method-assign]
-        return result
+    def _reading(self, model: State) -> Box:
+        voter = NetworkVoter(model)
+        scratch = new_row(voter.layout), new_signals(voter.layout)
+        return voter.new_reading(self._columns, self._layout.classes, *scratch)
 
     def _new_shared(self, given_columns: int) -> Shared:
         classes = len(self._layout.classes)

@@ -1,12 +1,6 @@
-"""`auto`'s kernels for one row, behind a single call from Python.
+"""`auto`'s kernels for one row, behind a single call from Python."""
 
-Handing a hundred arrays to a kernel costs more than the work, so they are boxed once.
-"""
-
-from typing import Any, NamedTuple
-
-from numba.core import types
-from numba.experimental import structref
+from typing import NamedTuple
 
 from pipeline.learning.arrays import Doubles, Floats, Ints
 from pipeline.learning.auto import blend, experts, pooled_experts
@@ -14,30 +8,14 @@ from pipeline.learning.auto.blend import Blend, Rates, Scratch
 from pipeline.learning.auto.context import History, add_context
 from pipeline.learning.auto.core import LABELS, Core, Recipe
 from pipeline.learning.auto.mixer import enter_votes
-from pipeline.learning.auto.published import NetworkArguments, vote_rows_by_network
+from pipeline.learning.auto.published import Reading, enter_network
 from pipeline.learning.auto.rounds import Caution, Outputs, Progress, take_steps
+from pipeline.learning.box import Box, monomorphic
 from pipeline.learning.compile import borrowed, kernel
 from pipeline.learning.layout import Places
 from pipeline.learning.models.published import vote_rows_by_forest
 from pipeline.learning.steps import Steps
 from pipeline.messages.batch import UNLABELLED
-
-
-@structref.register
-class _BoxType(types.StructRef):
-    pass
-
-
-class Box(structref.StructRefProxy):
-    contents: Any
-
-
-structref.define_proxy(Box, _BoxType, ["contents"])
-
-
-@kernel
-def boxed(contents: Any) -> Box:
-    return Box(contents)  # type: ignore[no-untyped-call]
 
 
 class Shared(NamedTuple):
@@ -67,12 +45,13 @@ class Own(NamedTuple):
     blend: Blend
     progress: Progress
     scratch: Scratch
-    seats: tuple[Box, ...]  # always as many; each holds the arguments of a network's vote
+    seats: tuple[Box, ...]  # always as many; each holds a Reading
     seated: int
     borrows: bool
     asking: int
 
 
+@monomorphic
 @kernel
 def take_row(shared_box: Box, own_box: Box, label: int) -> tuple[bool, int, bool]:
     """Predict the given row, and learn its label if it has one.
@@ -92,8 +71,8 @@ def take_row(shared_box: Box, own_box: Box, label: int) -> tuple[bool, int, bool
 
     if own.borrows and pooled.habits.counters[LABELS]:
         model = pooled.encoder, pooled.network, pooled.habits.log_prior, pooled.row, pooled.signals
-        vote_rows_by_network(*model, places, steps.values, votes)
-        enter_votes(sheet, first, first + blend.POOLED_NETWORK, votes, shared.identity)
+        reading = Reading(*model, places, shared.identity)
+        enter_network(reading, steps.values, first, sheet, first + blend.POOLED_NETWORK)
         vote_rows_by_forest(
             pooled.encoder, pooled.forest, pooled.row, pooled.ballot, places, steps.values, votes
         )
@@ -101,10 +80,8 @@ def take_row(shared_box: Box, own_box: Box, label: int) -> tuple[bool, int, bool
         pooled_experts.write_trail(pooled, shared.tilts, shared.trail, first)
         enter_votes(sheet, first, first + blend.FLEET_TRENDS, shared.trail, shared.identity)
     for seat in range(own.seated):
-        source: NetworkArguments = own.seats[seat].contents
-        vote_rows_by_network(*source, steps.values, votes)
-        known = shared.identity[: len(source[2])]  # a frozen network may lack the newest classes
-        enter_votes(sheet, first, blend.SEATED + seat, votes, known)
+        source: Reading = borrowed(own.seats[seat].contents)
+        enter_network(source, steps.values, first, sheet, blend.SEATED + seat)
 
     steps.labels[0] = label
     stop, since, wrong = experts.train(

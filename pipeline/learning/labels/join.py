@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.learning.arrays import Doubles, Flags, Ints, Longs, Words
-from pipeline.learning.compile import borrowed, inlined, kernel, subkernel
+from pipeline.learning.compile import borrowed, brief, inlined, subkernel
 from pipeline.learning.labels.queue import COUNT, Queue, append, find, newer, oldest, remove
 from pipeline.learning.randomness import uniform
 from pipeline.learning.steps import NO_SLOT, Steps
@@ -41,7 +41,7 @@ class Ripening(NamedTuple):
     random: Words
 
 
-@kernel
+@brief
 def join(
     waiting: Queue,
     early: Queue,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.learning.arrays import Doubles, Flags, Floats, Ints, Longs
-from pipeline.learning.compile import kernel
+from pipeline.learning.compile import brief, kernel
 from pipeline.learning.layout import ABSENT, Names, positions
 from pipeline.learning.library import Shelf
 from pipeline.learning.melanie.pool import AFTER, BEFORE
@@ -106,7 +106,7 @@ def _records_of(slots: Ints, predicts: Flags) -> Longs:
     return records
 
 
-@kernel
+@brief
 def _rows(records: Longs, start: int, stop: int) -> Rows:
     asked, answers = np.empty(stop - start, np.int64), np.empty(stop - start, np.int64)
     count = 0
@@ -119,7 +119,7 @@ def _rows(records: Longs, start: int, stop: int) -> Rows:
     return Rows(start, asked[:count], answers)
 
 
-@kernel
+@brief
 def _normalise(round_: Round, theta: float, normaliser: float) -> float:
     for step in range(len(round_.labels)):
         round_.normalisers[step] = normaliser

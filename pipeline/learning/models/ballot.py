@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.learning.arrays import Floats, Ints, floats, ints
+from pipeline.learning.arrays import Floats, Ints, aligned, floats, ints
 from pipeline.learning.compile import inlined, subkernel
 from pipeline.learning.lanes import (
     WIDTH,
@@ -19,6 +19,7 @@ from pipeline.learning.lanes import (
     log,
     maximum,
     padded,
+    prefetch,
     splat,
     store,
     total,
@@ -29,6 +30,7 @@ from pipeline.learning.models.probabilities import normalise
 from pipeline.learning.models.trees import (
     ALL_SLOTS,
     BAYES_LEAD,
+    CATEGORICAL_TEST,
     CLASS_WEIGHTS,
     FEATURE,
     KIND,
@@ -36,7 +38,6 @@ from pipeline.learning.models.trees import (
     MEAN,
     MISSING_SIDE,
     NEXT,
-    NUMERIC_TEST,
     RIGHT_WEIGHT,
     VARIANCE,
     WEIGHT,
@@ -60,18 +61,19 @@ class Ballot(NamedTuple):
     sheets: Floats
     trees: Floats
     visits: Ints
+    answers: Floats  # what nodes may ask of the row: its numbers, then its slots; NaN if unknown
     overall: Floats  # one row: the whole forest's probabilities
     learning: bool
 
 
 def new_ballot(layout: Layout, trees: int, learning: bool = True) -> Ballot:
     classes, width = len(layout.classes), padded(trees)
-    return Ballot(
-        floats(5, classes, width), floats(2, width), ints(3, trees), floats(1, classes), learning
-    )
+    answers = aligned(padded(len(layout.numeric)) + len(layout.categorical))
+    scratch = aligned(5, classes, width), aligned(2, width), ints(3, trees)
+    return Ballot(*scratch, answers, floats(1, classes), learning)
 
 
-@subkernel
+@inlined
 def vote_forest(forest: Forest, row: Row, ballot: Ballot) -> None:
     vote_trees(forest, len(forest.trees) * 0, len(forest.trees), row, ballot)
     for tree in range(len(forest.trees)):
@@ -92,7 +94,7 @@ def vote_forest(forest: Forest, row: Row, ballot: Ballot) -> None:
 def vote_trees(forest: Forest, first: int, last: int, row: Row, ballot: Ballot) -> None:
     """Afterwards, the ballot holds nothing of use for the other trees."""
     sheets, visits = ballot.sheets, ballot.visits
-    _descend(forest.nodes, forest.thresholds, first, last, row, visits)
+    _descend(forest.nodes, forest.thresholds, first, last, row, ballot)
     # Naive Bayes is needed where it votes, and for learning also where it is only on trial.
     judges = 0
     for tree in range(first, last):
@@ -106,6 +108,9 @@ def vote_trees(forest: Forest, first: int, last: int, row: Row, ballot: Ballot) 
     for judge in range(judges):
         lane = np.uint32(visits[JUDGES, judge])
         leaf = np.uint32(visits[LEAF_REACHED, lane])
+        for feature in range(len(row.slots)):
+            prefetch(forest.tallies, (leaf, feature, row.slots[feature], 0))
+            prefetch(forest.tallies, (leaf, feature, ALL_SLOTS, 0))
         for label in range(sheets.shape[1]):
             sheets[BAYES, label, lane] = _numeric_evidence(forest.moments, leaf, label, row.numeric)
     for feature in range(len(row.slots) if judges else 0):
@@ -136,9 +141,15 @@ def choice(sheets: Floats, sheet: int, tree: int) -> int:
 
 @inlined
 def _descend(
-    nodes: Ints, thresholds: Floats, first: int, last: int, row: Row, visits: Ints
+    nodes: Ints, thresholds: Floats, first: int, last: int, row: Row, ballot: Ballot
 ) -> None:
-    """All trees a level at a time, so that no tree's depth has to be guessed by the processor."""
+    """All trees a level at a time and with no branch, so the processor has nothing to guess."""
+    visits, answers, width = ballot.visits, ballot.answers, row.numeric.shape[1]
+    for start in range(0, width, WIDTH):
+        say = load(row.numeric, (SAY, start))
+        store(answers, start, load(row.numeric, (VALUE, start)) * say / say)
+    for feature, slot in enumerate(row.slots):
+        answers[width + feature] = np.nan if slot == MISSING else slot
     walking = 0
     for tree in range(first, last):
         visits[NODE_REACHED, tree], visits[JUDGES, walking] = tree, tree
@@ -148,14 +159,11 @@ def _descend(
         for walker in range(walkers):
             lane = np.uint32(visits[JUDGES, walker])
             node = np.uint32(visits[NODE_REACHED, lane])
-            feature = np.uint32(nodes[node, FEATURE])
-            if nodes[node, KIND] == NUMERIC_TEST:
-                known = row.numeric[SAY, feature] > 0
-                second = row.numeric[VALUE, feature] > thresholds[node]
-            else:
-                known = row.slots[feature] != MISSING
-                second = row.slots[feature] == thresholds[node]
-            child = nodes[node, NEXT] + known * second + (not known) * nodes[node, MISSING_SIDE]
+            by_category = nodes[node, KIND] == CATEGORICAL_TEST
+            answer = answers[np.uint32(nodes[node, FEATURE] + by_category * width)]
+            second = (answer == thresholds[node]) & by_category
+            second |= (answer > thresholds[node]) & (not by_category)
+            child = nodes[node, NEXT] + second + math.isnan(answer) * nodes[node, MISSING_SIDE]
             visits[NODE_REACHED, lane], visits[JUDGES, np.uint32(walking)] = child, lane
             walking += nodes[np.uint32(child), KIND] != LEAF
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.learning.arrays import Doubles, Floats, Ints, floats, ints
+from pipeline.learning.arrays import Doubles, Floats, Ints, aligned, floats, ints
 from pipeline.learning.compile import inlined, subkernel
 from pipeline.learning.lanes import WIDTH, load, padded, store
 from pipeline.learning.layout import ABSENT, Layout, Places
@@ -48,7 +48,7 @@ def new_encoder(layout: Layout) -> Encoder:
 
 
 def new_row(layout: Layout) -> Row:
-    return Row(floats(7, padded(len(layout.numeric))), ints(len(layout.categorical)))
+    return Row(aligned(7, padded(len(layout.numeric))), ints(len(layout.categorical)))
 
 
 @inlined

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.learning.arrays import Arrays, Floats, Ints, Longs, floats, ints, refill
+from pipeline.learning.arrays import Arrays, Floats, Ints, Longs, aligned, floats, ints, refill
 from pipeline.learning.compile import inlined, subkernel
-from pipeline.learning.lanes import WIDTH, above, load, padded, store
+from pipeline.learning.lanes import WIDTH, above, load, padded, prefetch, store
 from pipeline.learning.layout import Layout
 from pipeline.learning.models.encoder import (
     INVERSE_SPREAD,
@@ -37,7 +37,7 @@ def new_memory(layout: Layout, rows: int, saved: Arrays) -> Memory:
     if filled and (filled > rows or saved["cursor"][0] != filled):  # a ring cannot be resized
         rows = filled
     empty = Memory(
-        floats(rows, 2, width),
+        aligned(rows, 2, width),
         ints(rows, categorical),
         ints(rows),
         floats(rows),
@@ -65,10 +65,20 @@ def remember(memory: Memory, row: Row, label: int, weight: float) -> None:
 
 
 @inlined
-def recall(memory: Memory, age: int, row: Row) -> int:
-    """Put a kept row, of which the newest has age 0, in `row`. Returns its place."""
+def locate(memory: Memory, age: int) -> int:
+    """The place of a kept row, of which the newest has age 0. It will soon be in the cache."""
     place: int = memory.cursor[0] - 1 - age
     place += memory.cursor[1] if place < 0 else 0
+    prefetch(memory.numeric, (place, KEPT_VALUE, 0))
+    prefetch(memory.numeric, (place, KEPT_TRUST, 0))
+    prefetch(memory.slots, (place, 0))
+    prefetch(memory.labels, place)
+    prefetch(memory.weights, place)
+    return place
+
+
+@inlined
+def recall(memory: Memory, place: int, row: Row) -> None:
     for start in range(0, row.numeric.shape[1], WIDTH):
         trusted = load(memory.numeric, (place, KEPT_TRUST, start))
         varied = above(load(row.numeric, (INVERSE_SPREAD, start)), 0.0)
@@ -77,7 +87,6 @@ def recall(memory: Memory, age: int, row: Row) -> int:
         store(row.numeric, (SAY, start), trusted * varied)
     for feature in range(len(row.slots)):
         row.slots[feature] = memory.slots[place, feature] - 1
-    return place
 
 
 @subkernel

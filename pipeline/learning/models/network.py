@@ -6,7 +6,9 @@ Predictions use a moving average of the weights, which takes out the noise of si
 import math
 from typing import NamedTuple
 
-from pipeline.learning.arrays import Floats, Words, floats
+import numpy as np
+
+from pipeline.learning.arrays import Floats, Ints, Words, aligned, ints
 from pipeline.learning.compile import inlined, subkernel
 from pipeline.learning.lanes import (
     WIDTH,
@@ -30,7 +32,7 @@ from pipeline.learning.models.encoder import (
     VALUE,
     Row,
 )
-from pipeline.learning.models.memory import Memory, recall
+from pipeline.learning.models.memory import Memory, locate, recall
 from pipeline.learning.models.probabilities import softmax
 from pipeline.learning.randomness import uniform, uniforms
 
@@ -58,17 +60,21 @@ class Network(NamedTuple):
 
 
 class Signals(NamedTuple):
-    inputs: Floats  # STANDARD or ABSENCE, feature
+    """Rows as the network reads them."""
+
+    inputs: Floats  # row, STANDARD or ABSENCE, feature
+    slots: Ints
+    places: Ints  # in the memory
     votes: Floats
 
 
 def new_network(layout: Layout, random: Words) -> Network:
     features = len(layout.numeric)
     network = Network(
-        floats(features, 2, HIDDEN),
-        floats(len(layout.categorical), CATEGORY_SLOTS, HIDDEN),
-        floats(1, 1, HIDDEN),
-        floats(1, len(layout.classes), HIDDEN),
+        aligned(features, 2, HIDDEN),
+        aligned(len(layout.categorical), CATEGORY_SLOTS, HIDDEN),
+        aligned(1, 1, HIDDEN),
+        aligned(1, len(layout.classes), HIDDEN),
     )
     draws = (uniforms(random, (features + 1) * HIDDEN).reshape(-1, HIDDEN) - 0.5) * math.sqrt(12)
     network.biases[:] = draws[0] / 2
@@ -76,28 +82,44 @@ def new_network(layout: Layout, random: Words) -> Network:
     return network
 
 
-def new_signals(layout: Layout) -> Signals:
-    return Signals(floats(2, padded(len(layout.numeric))), floats(1, padded(len(layout.classes))))
+def new_signals(layout: Layout, pace: Pace | None = None) -> Signals:
+    """Without a pace, there is only room for a vote."""
+    rows = 1 + pace.replays + int(pace.early_replays) if pace else 1
+    return Signals(
+        aligned(rows, 2, padded(len(layout.numeric))),
+        ints(rows, len(layout.categorical)),
+        ints(rows),
+        aligned(1, padded(len(layout.classes))),
+    )
 
 
 @inlined
-def _hidden(network: Network, row: Row, inputs: Floats) -> tuple[Lanes, Lanes]:
-    for start in range(0, inputs.shape[1], WIDTH):
+def _read(row: Row, signals: Signals, index: int) -> None:
+    inputs = signals.inputs
+    for start in range(0, inputs.shape[2], WIDTH):
         say, scale = load(row.numeric, (SAY, start)), load(row.numeric, (INVERSE_DEVIATION, start))
         z = (load(row.numeric, (VALUE, start)) - load(row.numeric, (MIDDLE, start))) * scale
         # A logarithm tames long tails, and leaves a usual deviation at one.
         squashed = (2.0 * above(z, 0.0) - 1.0) * log(1.0 + maximum(z, 0.0 - z)) * (1 / math.log(2))
-        store(inputs, (STANDARD, start), say * squashed)
-        store(inputs, (ABSENCE, start), (above(scale, 0.0) - say) * FLAG)
+        store(inputs, (index, STANDARD, start), say * squashed)
+        store(inputs, (index, ABSENCE, start), (above(scale, 0.0) - say) * FLAG)
+    for feature in range(len(row.slots)):
+        signals.slots[index, feature] = row.slots[feature]
+
+
+@inlined
+def _hidden(network: Network, signals: Signals, index: int) -> tuple[Lanes, Lanes]:
+    inputs, slots = signals.inputs, signals.slots
     low, high = load(network.biases, (0, 0, 0)), load(network.biases, (0, 0, WIDTH))
     for feature in range(len(network.numeric)):
-        kind = int(inputs[ABSENCE, feature] > 0)
-        low += load(network.numeric, (feature, kind, 0)) * inputs[kind, feature]
-        high += load(network.numeric, (feature, kind, WIDTH)) * inputs[kind, feature]
-    for feature in range(len(row.slots)):
-        if row.slots[feature] != MISSING:
-            low += load(network.categorical, (feature, row.slots[feature], 0)) * FLAG
-            high += load(network.categorical, (feature, row.slots[feature], WIDTH)) * FLAG
+        kind = int(inputs[index, ABSENCE, feature] > 0)
+        low += load(network.numeric, (feature, kind, 0)) * inputs[index, kind, feature]
+        high += load(network.numeric, (feature, kind, WIDTH)) * inputs[index, kind, feature]
+    for feature in range(slots.shape[1]):
+        slot = slots[index, feature]
+        if slot != MISSING:
+            low += load(network.categorical, (feature, slot, 0)) * FLAG
+            high += load(network.categorical, (feature, slot, WIDTH)) * FLAG
     return maximum(low, 0.0), maximum(high, 0.0)
 
 
@@ -112,7 +134,8 @@ def _output(network: Network, log_prior: Floats, low: Lanes, high: Lanes, votes:
 
 @subkernel
 def vote_network(network: Network, log_prior: Floats, row: Row, signals: Signals) -> None:
-    low, high = _hidden(network, row, signals.inputs)
+    _read(row, signals, 0)
+    low, high = _hidden(network, signals, 0)
     _output(network, log_prior, low, high, signals.votes)
 
 
@@ -135,14 +158,20 @@ def learn_network(
     signals: Signals,
 ) -> None:
     """Learn some older rows and then the newest, which is left in `row`."""
-    inputs, errors = signals
+    inputs, slots, places, errors = signals
     # Wide rows move the hidden units further at each step.
     first_rate = 1 / max(1.0, (len(live.numeric) + len(row.slots)) / 32)
     replays = pace.replays + int(pace.early_replays * EARLY_ROWS / (EARLY_ROWS + memory.cursor[1]))
     for replay in range(replays + 1):
         draw = uniform(random) if replay < replays else 0.0
-        place = recall(memory, int(draw**pace.recency * memory.cursor[1]), row)
-        low, high = _hidden(live, row, inputs)
+        places[replay] = locate(memory, int(draw**pace.recency * memory.cursor[1]))
+    # Each step waits for the last, so all that needs no weights is done beforehand.
+    for replay in range(replays + 1):
+        recall(memory, np.uint32(places[replay]), row)
+        _read(row, signals, replay)
+    for replay in range(replays + 1):
+        place = np.uint32(places[replay])
+        low, high = _hidden(live, signals, replay)
         _output(live, log_prior, low, high, errors)
         errors[0, memory.labels[place]] -= 1
         rate = pace.rate * memory.weights[place]
@@ -157,11 +186,13 @@ def learn_network(
         high_blame *= above(high, 0.0) * first_rate
         _nudge(live.biases, 0, 0, low_blame, high_blame, 1.0)
         for feature in range(len(live.numeric)):
-            kind = int(inputs[ABSENCE, feature] > 0)
-            _nudge(live.numeric, feature, kind, low_blame, high_blame, inputs[kind, feature])
-        for feature in range(len(row.slots)):
-            if row.slots[feature] != MISSING:
-                _nudge(live.categorical, feature, row.slots[feature], low_blame, high_blame, FLAG)
+            kind = int(inputs[replay, ABSENCE, feature] > 0)
+            by = inputs[replay, kind, feature]
+            _nudge(live.numeric, feature, kind, low_blame, high_blame, by)
+        for feature in range(slots.shape[1]):
+            slot = slots[replay, feature]
+            if slot != MISSING:
+                _nudge(live.categorical, feature, slot, low_blame, high_blame, FLAG)
     if labels % AVERAGE_EVERY == 0 or labels < 64:
         steps = (AVERAGE_EVERY if labels >= 64 else 1) * (replays + 1)
         kept = 1 - steps * pace.rate * pace.decay / (memory.cursor[1] + 200)

@@ -1,5 +1,6 @@
 """Small kernels on one row of a table of class scores."""
 
+import math
 from typing import Any
 
 from numpy.typing import NDArray
@@ -7,6 +8,15 @@ from numpy.typing import NDArray
 from pipeline.learning.arrays import Floats
 from pipeline.learning.compile import inlined
 from pipeline.learning.lanes import WIDTH, exp, load, store
+
+_ODDS_RANGE = 16.0
+
+
+@inlined
+def odds_place(probability: float) -> float:
+    """From 0 to just under 1, as its log-odds go from -16 to 16."""
+    odds = math.log(max(probability, 1e-9) / max(1 - probability, 1e-9))
+    return min(max((odds / _ODDS_RANGE + 1) / 2, 0.0), 1 - 1e-9)
 
 
 @inlined

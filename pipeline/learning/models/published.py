@@ -1,5 +1,8 @@
 """A forest as it is published, and how it then votes."""
 
+from functools import lru_cache
+from threading import get_ident
+
 from pipeline.learning.arrays import Doubles, Floats, floats
 from pipeline.learning.compile import borrowed, inlined, kernel
 from pipeline.learning.layout import Layout, Names, Places
@@ -29,11 +32,16 @@ class ForestVoter:
     def vote(self, values: Doubles, columns: Names) -> Floats:
         layout, trees = self._layout, len(self._forest.trees)
         votes = floats(len(values), trees if self._each_tree else 1, len(self.classes))
-        scratch = new_row(layout), new_ballot(layout, trees, learning=False)
+        scratch = _scratch(get_ident(), layout, trees)
         vote_rows_by_forest(
             self._encoder, self._forest, *scratch, layout.places(columns), values, votes
         )
         return votes
+
+
+@lru_cache(maxsize=256)
+def _scratch(thread: int, layout: Layout, trees: int) -> tuple[Row, Ballot]:
+    return new_row(layout), new_ballot(layout, trees, learning=False)
 
 
 @kernel

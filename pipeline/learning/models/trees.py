@@ -9,7 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.learning.arrays import Arrays, Doubles, Floats, Ints, Longs, floats, ints, refill
+from pipeline.learning.arrays import (
+    Arrays,
+    Doubles,
+    Floats,
+    Ints,
+    Longs,
+    aligned,
+    floats,
+    ints,
+    refill,
+)
 from pipeline.learning.compile import inlined, subkernel
 from pipeline.learning.lanes import WIDTH, load, padded, store
 from pipeline.learning.layout import Layout
@@ -67,7 +77,7 @@ def new_forest(layout: Layout, trees: int, growth: Growth, saved: Arrays) -> For
         ints(2 * leaves, 4),
         floats(2 * leaves),
         floats(leaves, CLASS_WEIGHTS + classes),
-        floats(leaves, classes, 3, width),
+        aligned(leaves, classes, 3, width),
         floats(leaves, *slots, classes),
         np.zeros((trees, 3)),
         np.zeros(1, np.int64),
