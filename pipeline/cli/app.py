@@ -13,6 +13,7 @@ from pipeline.cli.generate import generate
 from pipeline.cli.init import init
 from pipeline.cli.predictions import predictions
 from pipeline.cli.replay import replay
+from pipeline.cli.runtime import tune_process
 from pipeline.cli.terminal import say
 from pipeline.cli.transfer import transfer
 from pipeline.cli.worker import worker
@@ -49,10 +50,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     """The exit status of one command, whose curable failures each become one line."""
-    # Batches make many short-lived objects, and each full collection walks all of numba's.
-    gc.set_threshold(100_000)
-    # A thread that returns from a kernel would otherwise wait up to 5 ms for the interpreter.
-    sys.setswitchinterval(0.0003)
+    tune_process()
     try:
         return int(app(arguments, prog_name="riverhead", standalone_mode=False) or 0)
     except UserError as error:

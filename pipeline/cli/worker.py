@@ -34,11 +34,5 @@ def worker(
             if needs_compiling(config):
                 say("Compiling the learners (once)...")
             warm_up(config)  # before joining, since compiling would starve the heartbeats
-            _spare_the_collector()
+            gc.freeze()  # searching numba's objects for cycles would only cost time
             asyncio.run(service.run())
-
-
-def _spare_the_collector() -> None:
-    """Messages come by the thousand and form no cycles, so searching them only costs time."""
-    gc.freeze()
-    gc.set_threshold(100_000)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from queue import SimpleQueue
@@ -21,6 +21,7 @@ _MOST_MESSAGES = 4_000
 # Each partition's batch costs a transaction, so with more of them busy the fetches are fewer.
 _PACE_SECONDS = 0.003
 _SLOWEST_PACE_SECONDS = 0.025
+_LEADERS_SECONDS = 60
 
 _log = logging.getLogger(__name__)
 
@@ -59,6 +60,7 @@ class Fetcher:
         self._consumer: Consumer = cluster.consumer(f"{group}.fetcher", settings)
         self._requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._cursors: dict[Place, _Cursor] = {}
+        self._leaders_known_until = 0.0
 
     def follow(self, place: Place, offset: int, reader: Reader) -> None:
         self._requests.put(lambda: self._replace(place, _Cursor(reader, offset, paused=True)))
@@ -89,6 +91,14 @@ class Fetcher:
         self._cursors.pop(place, None)
         if cursor:
             self._cursors[place] = cursor
+            self._find_leaders()
+
+    def _find_leaders(self) -> None:
+        """The client can take a second to start on a topic that it has not heard of."""
+        if time.monotonic() > self._leaders_known_until:
+            with suppress(KafkaException):
+                self._consumer.list_topics(timeout=1)
+            self._leaders_known_until = time.monotonic() + _LEADERS_SECONDS
 
     def _set_paused(self, place: Place, paused: bool) -> None:
         if (cursor := self._cursors.get(place)) and cursor.paused != paused:

@@ -23,8 +23,6 @@ from pipeline.streaming.worker.seam import BatchApp
 from pipeline.streaming.worker.tenure import Shared, Tenure
 
 _RETRY_SECONDS = 0.3
-# Each of its steps publishes a snapshot, and no live record waits for one.
-_POOLED_GATHER_SECONDS = 0.08
 _INCURABLE = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: "give this user Read and Describe on our groups",
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "give this user Read and Write on our topics",
@@ -81,8 +79,6 @@ class Owner:
         offset, work = restore(shared.layout, place, shared.library, checkpoint)
         size = journal.checkpoint.size if journal.checkpoint else 0
         schedule = Schedule(shared.catalogue, offset, position, size, time.monotonic())
-        if place == shared.layout.pooled:
-            schedule.gather_seconds = _POOLED_GATHER_SECONDS
         if damaged:
             schedule.want_checkpoint()
         if position:

@@ -25,6 +25,8 @@ from pipeline.streaming.worker.work import Domain, Lessons, Output, announce
 
 _FACTS = ("domain", "run", "classes", "columns")
 _ARRAYS = ("numbers", "labels", "weights", "values")
+# Each step on live rows publishes a snapshot, and no record waits for it.
+_REST_SECONDS = 0.08
 
 _log = logging.getLogger(__name__)
 
@@ -75,8 +77,8 @@ class PooledWork:
                     _queue(ready, self._release(mark.run, until))
                     passed[mark.run] = msgspec.structs.replace(mark, until=until)
         snapshots: list[Snapshot] = [s for rows in ready for s in self._learner.learn(rows)]
-        place = self._layout.pooled
-        return Output(announce(self._layout, place, snapshots, list(passed.values()))), []
+        parcels = announce(self._layout, self._layout.pooled, snapshots, list(passed.values()))
+        return Output(parcels, rest_seconds=_REST_SECONDS if parcels and not passed else 0), []
 
     def predict(self, lessons: Lessons) -> Output:
         return Output()

@@ -64,11 +64,10 @@ class Schedule:
         self.learning: Job | None = None
         self.taught: deque[Job] = deque()
         self.draining = False
-        self.gather_seconds = 0.0  # the least time between small steps
         self._outputs: list[Output] = []
         self._committing = False
         self._step_size = _SMALL_STEP_SIZE
-        self._committed_at = self._checkpointed_at = self._stepped_at = now
+        self._committed_at = self._checkpointed_at = self._rests_until = now
         self._checkpoint_size = size
         self._computed = 0.0
         self._checkpoint_wanted = False
@@ -79,7 +78,7 @@ class Schedule:
                 self._announce(job)
         free = self.learning is None and self.inbox.whole and not self.draining
         if free and (urgent or not self._is_held(now)):
-            self.learning, self._stepped_at = Job(self.inbox.take(self._step_size), now), now
+            self.learning = Job(self.inbox.take(self._step_size), now)
         return self.learning
 
     def finish_learning(self, output: Output, seconds: float) -> None:
@@ -87,6 +86,7 @@ class Schedule:
         assert job
         self.learned = job.step.end
         self._computed += seconds
+        self._rests_until = job.since + output.rest_seconds
         job.unannounced = output
         self.taught.append(job)
         self._announce_replayed()
@@ -203,8 +203,7 @@ class Schedule:
             return True
         # A trickle gathers until the last step is committed, so load makes steps larger, not more.
         predicting = bool(self.taught) and not self.taught[0].step.awaited
-        early = now - self._stepped_at < self.gather_seconds
-        busy = self._committing or uncommitted or predicting or early
+        busy = self._committing or uncommitted or predicting or now < self._rests_until
         return bool(busy) and self.inbox.size < _SMALL_STEP_SIZE
 
     def _may_deadlock(self, now: float) -> bool:
