@@ -25,7 +25,8 @@ LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180
 _JAVA_FLAGS = (
     # The broker shares its cores with the learners, so it gets the cheapest collector and compiler.
-    "-Xms128m",
+    "-Xms384m",
+    "-Xmn192m",  # each collection pauses every client
     "-Xmx1g",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
@@ -45,6 +46,9 @@ SINGLE_NODE = {
     "transaction.state.log.replication.factor": "1",
     "transaction.state.log.min.isr": "1",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+    # One small node: more threads would only take turns.
+    "num.io.threads": "2",
+    "num.network.threads": "1",
     "group.initial.rebalance.delay.ms": "0",
     "log.cleaner.dedupe.buffer.size": str(16 * 2**20),
 }

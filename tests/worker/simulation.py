@@ -73,7 +73,7 @@ class Partition:
         if schedule.checkpoint_due(now) and schedule.is_settled:
             self.checkpoint = save(schedule.learned, self.work)
             schedule.finish_checkpoint(schedule.learned, len(self.checkpoint), now)
-        outputs, self.position = schedule.begin_commit()
+        outputs, self.position = schedule.begin_commit(now)
         for message in world.log.send(parcel for output in outputs for parcel in output.parcels):
             if message.topic() == world.layout.snapshots:
                 world.catalogue.add(message)

@@ -12,8 +12,8 @@ def scrape(world, monkeypatch):
 
     metrics, begin_commit = Metrics(world.layout, standings), Schedule.begin_commit
 
-    def counting(schedule):
-        outputs, position = begin_commit(schedule)
+    def counting(schedule, now):
+        outputs, position = begin_commit(schedule, now)
         metrics.count(world.place_of("a"), outputs, checkpointed=False)
         return outputs, position
 

@@ -76,7 +76,7 @@ class PooledExperts:
             self.layout, self.core.encoder, self.core.forest, each_tree=False
         ).copy()
         labels = int(self.core.habits.counters[LABELS])
-        self._forest_wait = min(labels // 8, labels_worth(forest, self.layout))
+        self._forest_wait = min(labels // 4, 3 * labels_worth(forest, self.layout))
         return [Publication(FOREST_SLOT, 0, forest), network]
 
     def labels_to_next_snapshot(self, labels: int, published: State) -> int:

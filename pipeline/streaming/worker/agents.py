@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from operator import attrgetter
 
 from faust import ChannelT, StreamT
 
@@ -17,6 +18,8 @@ from pipeline.streaming.worker.seam import BatchApp
 from pipeline.streaming.worker.tenure import Tenure
 
 Offer = tuple[Tenure, Job]
+
+_SMALL_STEP_SECONDS = 0.007  # of one core, with the broker's share
 
 
 async def domain_agent(batches: StreamT[Offer]) -> None:
@@ -30,10 +33,15 @@ async def coordinator_agent(lessons: StreamT[Offer]) -> None:
 
 
 class Dispatcher:
-    """Gives each agent the jobs that the partitions have ready for it."""
+    """Gives each agent the jobs that the partitions have ready for it.
 
-    def __init__(self, tenures: Callable[[], Iterable[Tenure]]) -> None:
+    Small steps take turns, the longest waiting first. Each costs a transaction, and all at once
+    they would only queue for the processor and hold back each other's readers.
+    """
+
+    def __init__(self, tenures: Callable[[], Iterable[Tenure]], cores: int) -> None:
         self._tenures = tenures
+        self._turn_seconds, self._has_turn = _SMALL_STEP_SECONDS / cores, True
         self._channels: dict[str, ChannelT[Offer]] = {}
         self._to_learn, self._to_predict = asyncio.Event(), asyncio.Event()
 
@@ -67,6 +75,15 @@ class Dispatcher:
 
     def _ready_to_learn(self) -> dict[Place, Offer]:
         self._to_learn.clear()
-        now = time.monotonic()
-        jobs = ((tenure, tenure.offer_to_learn(now)) for tenure in self._tenures())
-        return {tenure.place: (tenure, job) for tenure, job in jobs if job}
+        now, offers = time.monotonic(), {}
+        for tenure in sorted(self._tenures(), key=attrgetter("schedule.stepped_at")):
+            if job := tenure.offer_to_learn(now, self._has_turn):
+                offers[tenure.place] = tenure, job
+                if self._has_turn and job.step.is_small:
+                    self._has_turn = False
+                    asyncio.get_running_loop().call_later(self._turn_seconds, self._give_turn)
+        return offers
+
+    def _give_turn(self) -> None:
+        self._has_turn = True
+        self._to_learn.set()

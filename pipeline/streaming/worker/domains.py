@@ -54,6 +54,7 @@ class DomainWork:
         output.parcels = self._parcels(step, [lesson for _, lesson in lessons], refused)
         output.parcels += sorter.passed_on
         output.dead_letters = len(refused)
+        output.can_wait = step.is_small and not (step.marks or sorter.passed_on)
         return output, [pair for pair in lessons if self.domains[pair[0]].coordinator]
 
     def predict(self, lessons: Lessons) -> Output:

@@ -18,9 +18,6 @@ from pipeline.streaming.scanner import offset_of
 from pipeline.streaming.worker.layout import Place
 
 _MOST_MESSAGES = 4_000
-# Each partition's batch costs a transaction, so with more of them busy the fetches are fewer.
-_PACE_SECONDS = 0.003
-_SLOWEST_PACE_SECONDS = 0.025
 _LEADERS_SECONDS = 60
 
 _log = logging.getLogger(__name__)
@@ -56,6 +53,9 @@ class Fetcher:
             "auto.offset.reset": "error",
             "queued.max.messages.kbytes": 16_000,
             "fetch.max.bytes": 8 << 20,
+            # A trickle gathers at the broker, which would otherwise answer every write at once.
+            "fetch.min.bytes": 64_000,
+            "fetch.wait.max.ms": 12,
         }
         self._consumer: Consumer = cluster.consumer(f"{group}.fetcher", settings)
         self._requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -82,9 +82,6 @@ class Fetcher:
                 messages = [first, *consumer.consume(_MOST_MESSAGES, 0)]
                 deliveries = self._sort(messages)
                 deliver([(self._cursors[place].reader, d) for place, d in deliveries.items()])
-                if len(messages) < _MOST_MESSAGES:
-                    busy = sum(bool(delivery.messages) for delivery in deliveries.values())
-                    time.sleep(min(busy * _PACE_SECONDS, _SLOWEST_PACE_SECONDS))
 
     def _replace(self, place: Place, cursor: _Cursor | None) -> None:
         self._set_paused(place, True)

@@ -19,6 +19,7 @@ from pipeline.streaming.scanner import offset_of
 
 # Sizes are bytes of memory. A backlog is taken in large steps, which cost less for each message.
 MESSAGE_OVERHEAD = 800
+SMALL_SIZE = 1 << 20
 STEP_SIZE = 10 << 20
 FULL_SIZE = 14 << 20
 # No replay sends this many without a mark, so these are copies of its messages.
@@ -45,6 +46,10 @@ class Step:
     def sent_times(self) -> NDArray[np.float64]:
         stamps = [message.timestamp()[1] for part in self.stretches for message in part.messages]
         return np.array(stamps, np.float64) / 1000
+
+    @property
+    def is_small(self) -> bool:
+        return self.size < SMALL_SIZE
 
     @property
     def count(self) -> int:

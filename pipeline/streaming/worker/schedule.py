@@ -1,6 +1,6 @@
 """Where one partition stands, and what it may do next. Times are arguments, in seconds.
 
-Offsets only rise, and checkpoint <= predicted <= learned. A new owner starts at the checkpoint
+Offsets only rise, and the checkpoint is never ahead of a commit. A new owner starts at the checkpoint
 and drops its output until it has passed what the last owner committed.
 """
 
@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.streaming.marks import Mark
-from pipeline.streaming.worker.inbox import STEP_SIZE, Inbox, Step
+from pipeline.streaming.worker.inbox import SMALL_SIZE, STEP_SIZE, Inbox, Step
 from pipeline.streaming.worker.layout import Place
 from pipeline.streaming.worker.work import Lessons, Output
 
 STEPS_AHEAD = 3  # of the coordinator
 _MOST_UNCOMMITTED = 4
 _PATIENCE_SECONDS = 0.2
-_SMALL_STEP_SIZE = 1 << 20
+_WITHHOLD_SECONDS = 0.25
 _QUIET_COMMIT_SECONDS = 0.2  # between transactions that hold nothing but progress
 
 # A checkpoint is due when it would save a re-run that is long beside its own cost.
@@ -59,26 +59,31 @@ class Schedule:
         self._committed = {"learned": 0, "predicted": 0} | position
         self._silent_until = dict(self._committed)
         self.inbox = Inbox(start, self._silent_until.values())
-        self.learned = self._announced = self.predicted = self._checkpointed = start
+        self.learned = self.predicted = self._checkpointed = start
+        self._announced = self._released = start
         self.end: int | None = None  # of the partition, when last asked
         self.learning: Job | None = None
         self.taught: deque[Job] = deque()
         self.draining = False
+        self.stepped_at = now
         self._outputs: list[Output] = []
+        self._withheld: list[Output] = []  # the learner's, up to `_announced`
+        self._withheld_until = np.inf
         self._committing = False
-        self._step_size = _SMALL_STEP_SIZE
+        self._step_size = SMALL_SIZE
         self._committed_at = self._checkpointed_at = self._rests_until = now
         self._checkpoint_size = size
         self._computed = 0.0
         self._checkpoint_wanted = False
 
-    def next_to_learn(self, now: float) -> Job | None:
+    def next_to_learn(self, now: float, has_turn: bool = True) -> Job | None:
+        """Without a turn, a small step waits."""
         if urgent := self._may_deadlock(now):
             for job in self.taught:
                 self._announce(job)
         free = self.learning is None and self.inbox.whole and not self.draining
-        if free and (urgent or not self._is_held(now)):
-            self.learning = Job(self.inbox.take(self._step_size), now)
+        if free and (urgent or not self._is_held(now, has_turn)):
+            self.learning, self.stepped_at = Job(self.inbox.take(self._step_size), now), now
         return self.learning
 
     def finish_learning(self, output: Output, seconds: float) -> None:
@@ -112,20 +117,19 @@ class Schedule:
     def add_output(self, output: Output) -> None:
         self._outputs.append(output)
 
-    @property
-    def position(self) -> dict[str, int]:
-        reached = {"learned": self._announced, "predicted": self.predicted}
-        return {name: max(offset, self._committed[name]) for name, offset in reached.items()}
-
     def wants_commit(self, now: float) -> bool:
+        self._release(now)
         if any(output.parcels for output in self._outputs):
             return True
         stale = self.draining or now - self._committed_at >= _QUIET_COMMIT_SECONDS
         return stale and bool(self._outputs)
 
-    def begin_commit(self) -> tuple[list[Output], dict[str, int]]:
+    def begin_commit(self, now: float) -> tuple[list[Output], dict[str, int]]:
+        """What to write, and the position to record with it."""
+        self._release(now)
         outputs, self._outputs, self._committing = self._outputs, [], True
-        return outputs, self.position
+        reached = {"learned": self._released, "predicted": self.predicted}
+        return outputs, {name: max(end, self._committed[name]) for name, end in reached.items()}
 
     def finish_commit(self, position: dict[str, int], now: float) -> None:
         self._committed, self._committed_at, self._committing = position, now, False
@@ -141,6 +145,7 @@ class Schedule:
         return self.draining or age >= (CHECKPOINT_SECONDS if pays else CHECKPOINT_LATEST_SECONDS)
 
     def finish_checkpoint(self, offset: int, size: int, now: float) -> None:
+        self._release(np.inf)
         self._checkpointed, self._checkpointed_at = offset, now
         self._checkpoint_size, self._computed, self._checkpoint_wanted = size, 0, False
 
@@ -157,7 +162,8 @@ class Schedule:
     @property
     def is_idle(self) -> bool:
         """Everything fetched has been answered and committed."""
-        return self.is_settled and not (self.inbox.oldest or self._outputs or self._committing)
+        unwritten = self._outputs or self._withheld or self._committing
+        return self.is_settled and not (self.inbox.oldest or unwritten)
 
     @property
     def is_restored(self) -> bool:
@@ -167,7 +173,7 @@ class Schedule:
     @property
     def done(self) -> int:
         """The offset that lag is counted from."""
-        return max(self._committed["predicted"], self.inbox.end if self.is_idle else 0)
+        return max(min(self._committed.values()), self.inbox.end if self.is_idle else 0)
 
     @property
     def waiting_since(self) -> float:
@@ -192,10 +198,19 @@ class Schedule:
         if job.unannounced:
             self._announced = job.step.end
             if job.step.end > self._silent_until["learned"]:
-                self._outputs.append(job.unannounced)
+                self._withheld.append(job.unannounced)
+                self._withheld_until = min(self._withheld_until, job.since + _WITHHOLD_SECONDS)
+                if not job.unannounced.can_wait:
+                    self._release(np.inf)
             job.unannounced = None
 
-    def _is_held(self, now: float) -> bool:
+    def _release(self, now: float) -> None:
+        """What a learner says of live records can wait, which keeps most transactions small."""
+        if now >= self._withheld_until or self.draining or not self._withheld:
+            self._outputs += self._withheld
+            self._withheld, self._withheld_until, self._released = [], np.inf, self._announced
+
+    def _is_held(self, now: float, has_turn: bool) -> bool:
         uncommitted = sum(bool(output.parcels) for output in self._outputs)
         if len(self.taught) >= STEPS_AHEAD or uncommitted >= _MOST_UNCOMMITTED:
             return True
@@ -203,8 +218,8 @@ class Schedule:
             return True
         # A trickle gathers until the last step is committed, so load makes steps larger, not more.
         predicting = bool(self.taught) and not self.taught[0].step.awaited
-        busy = self._committing or uncommitted or predicting or now < self._rests_until
-        return bool(busy) and self.inbox.size < _SMALL_STEP_SIZE
+        busy = self._committing or uncommitted or predicting or now < self._rests_until or not has_turn
+        return bool(busy) and self.inbox.size < SMALL_SIZE
 
     def _may_deadlock(self, now: float) -> bool:
         """Two replays at once reach two partitions in either order, and each may need the other."""

@@ -46,14 +46,15 @@ class Worker:
         self._intake = layout.config.intake and IntakeAgent(cluster, layout.config, self.metrics)
         library = Library(open_transfer if is_installed() else None)
         self._feed = SnapshotFeed(cluster, layout, library)
-        self._dispatcher = Dispatcher(self._working)
+        cores = min(os.cpu_count() or 1, _MOST_COMPUTE_THREADS)
+        self._dispatcher = Dispatcher(self._working, cores)
         self._shared = Shared(
             layout,
             library,
             self._feed.catalogue,
             Fetcher(cluster, layout.group),
             self.metrics,
-            ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPUTE_THREADS), "compute"),
+            ThreadPoolExecutor(cores, "compute"),
             ThreadPoolExecutor(2 * sum(layout.inputs.values()) + 2, "network"),
             self._dispatcher.changed,
         )

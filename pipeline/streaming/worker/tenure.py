@@ -93,10 +93,10 @@ class Tenure:
         self.schedule.inbox.reach(delivery.end)
         self._press_back()
 
-    def offer_to_learn(self, now: float) -> Job | None:
+    def offer_to_learn(self, now: float, has_turn: bool) -> Job | None:
         if self._saving:
             return None
-        if job := _offer(self.schedule.next_to_learn(now), now):
+        if job := _offer(self.schedule.next_to_learn(now, has_turn), now):
             self._press_back()
         return job
 
@@ -166,7 +166,7 @@ class Tenure:
             del self._calls[function]
 
     async def _commit(self, checkpoint: bytes | None) -> None:
-        outputs, position = self.schedule.begin_commit()
+        outputs, position = self.schedule.begin_commit(time.monotonic())
 
         def commit() -> None:
             parcels = [parcel for output in outputs for parcel in output.parcels]

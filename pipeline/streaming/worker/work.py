@@ -54,6 +54,7 @@ class Output:
     tallies: list[tuple[str, Tally]] = field(default_factory=list)
     predictions: list[Predictions] = field(default_factory=list)
     dead_letters: int = 0
+    can_wait: bool = False  # for a later transaction
     rest_seconds: float = 0  # before the next small step
     sent_times: list[NDArray[np.float64]] = field(default_factory=list)  # of the input, in seconds
 
