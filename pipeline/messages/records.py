@@ -48,6 +48,7 @@ class Decoder:
         self._width = len(features)
         self._categorical = [n for n, (_, kind) in features if kind == "categorical"]
         self._arrays = [(n, name, kind) for n, (name, kind) in features if isinstance(kind, Array)]
+        self.has_arrays = bool(self._arrays)
 
     def decode(
         self,

@@ -22,6 +22,8 @@ from pipeline.streaming.worker.layout import Layout, Place
 from pipeline.streaming.worker.pooling import pooled_parcels
 from pipeline.streaming.worker.work import Domain, Lessons, Output, Tally, announce
 
+_QUICK_SIZE = 64 << 10
+
 
 class DomainWork:
     """`learn` and `predict` may run at once in two threads, each taking its steps in order."""
@@ -56,6 +58,11 @@ class DomainWork:
         output.dead_letters = len(refused)
         output.can_wait = step.is_small and not (step.marks or sorter.passed_on)
         return output, [pair for pair in lessons if self.domains[pair[0]].coordinator]
+
+    def is_quick(self, step: Step) -> bool:
+        """One message can ripen any number of implied labels, or hold a large picture."""
+        is_plain = self._config.labels.implied is None and not self._decoder.has_arrays
+        return is_plain and step.size < _QUICK_SIZE
 
     def predict(self, lessons: Lessons) -> Output:
         output = Output()

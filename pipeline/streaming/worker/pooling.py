@@ -80,6 +80,9 @@ class PooledWork:
         parcels = announce(self._layout, self._layout.pooled, snapshots, list(passed.values()))
         return Output(parcels, rest_seconds=_REST_SECONDS if parcels and not passed else 0), []
 
+    def is_quick(self, step: Step) -> bool:
+        return False  # one mark can release any number of rows
+
     def predict(self, lessons: Lessons) -> Output:
         return Output()
 

@@ -118,7 +118,7 @@ class Tenure:
             job.sent_times, job.step.stretches = job.step.sent_times(), []
             return output
 
-        if result := await self._compute(learn):
+        if result := await self._compute(learn, here=self.work.is_quick(job.step)):
             self.schedule.finish_learning(*result)
             job.claimed, job.offered_at = False, float("-inf")
             self._shared.changed()
@@ -144,7 +144,7 @@ class Tenure:
         self.wake()
         self._shared.changed()
 
-    async def _compute(self, function: Callable[[], Output]) -> tuple[Output, float] | None:
+    async def _compute(self, function: Callable[[], Output], here: bool = False) -> tuple[Output, float] | None:
         """With its processor time. A failure ends the tenure, and never reaches the agent."""
 
         def timed() -> tuple[Output, float]:
@@ -152,7 +152,7 @@ class Tenure:
             return function(), time.thread_time() - began
 
         try:
-            return await self._call(self._shared.compute, timed)
+            return timed() if here else await self._call(self._shared.compute, timed)
         except Exception as error:
             self._failure = error
             self.wake()

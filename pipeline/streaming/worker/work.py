@@ -67,6 +67,9 @@ class Work(Protocol):
 
     def learn(self, step: Step, now: float) -> tuple[Output, Lessons]: ...
 
+    def is_quick(self, step: Step) -> bool:
+        """Whether learning it is sure to cost less than handing it to a thread."""
+
     def predict(self, lessons: Lessons) -> Output: ...
 
     def owns(self, member: Member) -> bool:
