@@ -19,5 +19,5 @@ setup: .venv/installed
 .venv/installed: pyproject.toml
 	python3 -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[transfer,test]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[transfer,test]'
 	touch $@

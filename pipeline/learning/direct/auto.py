@@ -32,6 +32,7 @@ class _Domain:
     experts: Experts
     mixer: AutoMixer
     box: Box = field(init=False)
+    seated: list[State] | None = None  # the models in its box
     review_in: int = 0
     unobserved: list[tuple[Doubles, int]] = field(default_factory=list)  # by its shortlist
 
@@ -62,13 +63,16 @@ class AutoFleet:
         self._models: dict[Member, State] = {}  # views of the learning networks, and frozen ones
         self._domains: dict[str, _Domain] = {}
         self._stranger: _Domain | None = None  # the last domain that was asked but never taught
+        self._predicted: tuple[Box, list[float]] | None = None  # by the last call
         if state:
             self._restore(state)
 
     def learn(self, domain: str, row: list[float], label: int) -> None:
         own = self._domains.get(domain) or self._admit(domain)
-        self._row[:] = row
-        stopped, since, wrong = take_row(self._shared_box, own.box, label)
+        again, self._predicted = self._predicted == (own.box, row), None
+        if not again:
+            self._row[:] = row
+        stopped, since, wrong = take_row(self._shared_box, own.box, label, again)
         shared, drifted = self._shared, False
         if stopped:
             drifted = own.experts.resume(
@@ -87,7 +91,8 @@ class AutoFleet:
             own = self._stranger = self._open(domain, {})
             self._review(own)
         self._row[:] = row
-        take_row(self._shared_box, own.box, UNLABELLED)
+        take_row(self._shared_box, own.box, UNLABELLED, False)
+        self._predicted = own.box, row
         return self._probabilities  # type: ignore[no-any-return]
 
     def state(self) -> State:
@@ -156,6 +161,11 @@ class AutoFleet:
                 _LABELS_TO_COME, self._shared.steps.numbers, classes, shelf
             )
         models = [self._models[member] for member in mixer.shortlist.seats]
+        if own.seated is None or list(map(id, models)) != list(map(id, own.seated)):
+            self._seat(own, models)
+
+    def _seat(self, own: _Domain, models: list[State]) -> None:
+        own.seated, mixer = models, own.mixer
         seats = [self._reading(model) for model in models or [self._network_of(own)]]
         own.box = boxed(
             Own(

@@ -53,23 +53,28 @@ class Own(NamedTuple):
 
 @monomorphic
 @kernel
-def take_row(shared_box: Box, own_box: Box, label: int) -> tuple[bool, int, bool]:
+def take_row(shared_box: Box, own_box: Box, label: int, again: bool) -> tuple[bool, int, bool]:
     """Predict the given row, and learn its label if it has one.
 
+    `again` says that the last call predicted this very row, so the sheet has the others' votes.
     If the first result is true, the domain's experts have stopped short, as the other two say.
     """
     shared: Shared = borrowed(shared_box.contents)
     own: Own = borrowed(own_box.contents)
     steps, sheet, pooled, places = shared.steps, shared.sheet, shared.pooled, shared.places
     first, one, votes = len(sheet) - 1, len(sheet), shared.one_vote  # no literals: one compilation
-    for cells in shared.own_votes.ravel(), sheet.ravel(), shared.outputs.shares.ravel():
+    for cells in (
+        shared.own_votes.ravel(),
+        shared.outputs.shares.ravel(),
+        sheet.ravel()[: 0 if again else sheet.size],
+    ):
         for cell in range(len(cells)):
             cells[cell] = 0
     steps.labels[0] = UNLABELLED
     shared.given.labels[0] = label
     add_context(own.history, own.codes, shared.given, steps.values)
 
-    if own.borrows and pooled.habits.counters[LABELS]:
+    if own.borrows and not again and pooled.habits.counters[LABELS]:
         model = pooled.encoder, pooled.network, pooled.habits.log_prior, pooled.row, pooled.signals
         reading = Reading(*model, places, shared.identity)
         enter_network(reading, steps.values, first, sheet, first + blend.POOLED_NETWORK)
@@ -79,7 +84,7 @@ def take_row(shared_box: Box, own_box: Box, label: int) -> tuple[bool, int, bool
         enter_votes(sheet, first, first + blend.POOLED_FOREST, votes, shared.identity)
         pooled_experts.write_trail(pooled, shared.tilts, shared.trail, first)
         enter_votes(sheet, first, first + blend.FLEET_TRENDS, shared.trail, shared.identity)
-    for seat in range(own.seated):
+    for seat in range(0 if again else own.seated):
         source: Reading = borrowed(own.seats[seat].contents)
         enter_network(source, steps.values, first, sheet, blend.SEATED + seat)
 

@@ -218,7 +218,9 @@ class Schedule:
             return True
         # A trickle gathers until the last step is committed, so load makes steps larger, not more.
         predicting = bool(self.taught) and not self.taught[0].step.awaited
-        busy = self._committing or uncommitted or predicting or now < self._rests_until or not has_turn
+        busy = (
+            self._committing or uncommitted or predicting or now < self._rests_until or not has_turn
+        )
         return bool(busy) and self.inbox.size < SMALL_SIZE
 
     def _may_deadlock(self, now: float) -> bool:

@@ -144,7 +144,9 @@ class Tenure:
         self.wake()
         self._shared.changed()
 
-    async def _compute(self, function: Callable[[], Output], here: bool = False) -> tuple[Output, float] | None:
+    async def _compute(
+        self, function: Callable[[], Output], here: bool = False
+    ) -> tuple[Output, float] | None:
         """With its processor time. A failure ends the tenure, and never reaches the agent."""
 
         def timed() -> tuple[Output, float]:
