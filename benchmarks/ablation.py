@@ -13,12 +13,12 @@ from river.datasets.synth import Agrawal
 
 from benchmarks.peers_data import markdown_table, new_parser
 from benchmarks.trials import brier, error, predicted, read
+from pipeline.cli.evaluate import read_stream
 from pipeline.cli.options import config_for
-from pipeline.evaluation.driver import CHUNK_MESSAGES, RUN, Driver
+from pipeline.evaluation.driver import RUN, Driver
 from pipeline.learning.auto import blend, experts, pooled_experts
 from pipeline.learning.auto.mixer import AutoMixer
 from pipeline.learning.auto.shortlist import Shortlist
-from producers.stream import read_chunks
 
 LONGEST_TARGET = 14_000  # leaves out the three slowest scenarios
 
@@ -100,7 +100,7 @@ def main():
             suites[suite].append((table, target))
     timed = [data / "fleet/flights-2.csv.gz"]
     config = config_for(timed, all_targets=True)
-    stream = read_chunks(timed, config, CHUNK_MESSAGES)
+    stream = read_stream(timed, config)
     job = [chunk.batches(RUN) for chunk in stream], config, stream.records.total()
     whole, cost = scores(suites.values()), microseconds(*job, [])
     lines = [["Nothing", *(f"{score:.3f}" for score in whole), f"{cost:.1f}"]]

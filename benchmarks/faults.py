@@ -17,7 +17,8 @@ from threading import Event
 import numpy as np
 import polars as pl
 
-from benchmarks.rig import Rig, differences, evaluated, sample_config, write_sample
+from benchmarks.rig import Rig
+from benchmarks.samples import differences, evaluated, sample_config, write_sample
 from pipeline.streaming.broker import Broker
 from producers.stream import read_chunks
 

@@ -15,7 +15,8 @@ import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from benchmarks.rig import Rig, file_config, scratch_broker
+from benchmarks.rig import Rig, scratch_broker
+from benchmarks.samples import file_config
 from producers.stream import read_chunks
 
 WARM_SECONDS = 3  # left out of the figures: connections are still being made

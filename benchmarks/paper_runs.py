@@ -12,11 +12,11 @@ import xxhash
 
 from benchmarks.peers_data import ARF, BAGGING, BOOSTING, read_records
 from benchmarks.rig import ROOT
+from pipeline.cli.evaluate import read_stream
 from pipeline.cli.options import config_for
-from pipeline.evaluation.driver import CHUNK_MESSAGES, RUN, evaluate
+from pipeline.evaluation.driver import RUN, evaluate
 from pipeline.settings.learner import Learner
 from producers.generators import SCENARIOS as GAUSSIAN
-from producers.stream import read_chunks
 
 TARGET = "target"
 CACHE = platformdirs.user_cache_path("riverhead") / "paper"
@@ -56,7 +56,7 @@ class Scenario:
 
     @cached_property
     def chunks(self):
-        stream = read_chunks([self._path], self.config, CHUNK_MESSAGES)
+        stream = read_stream([self._path], self.config)
         return [chunk.batches(RUN) for chunk in stream]
 
     @cached_property

@@ -8,10 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.rig import file_config, scratch_broker
-from pipeline.settings.file import write_config
+from benchmarks.rig import scratch_broker
+from benchmarks.samples import file_config
+from pipeline.settings.template import write_config
 from pipeline.streaming.clients import Cluster
-from pipeline.streaming.replay import CHUNK_MESSAGES, Messages, Replay
+from pipeline.streaming.replay import CHUNK_MESSAGES, Replay
 from producers.stream import read_chunks
 
 RUNS = 3  # the first also warms the broker's Java
@@ -20,7 +21,7 @@ RUNS = 3  # the first also warms the broker's Java
 def read_and_send(files, config, bootstrap):
     stream = read_chunks(files, config, CHUNK_MESSAGES)
     replay = Replay(Cluster(bootstrap), config, stream.records, stream.total, "benchmark")
-    return max(replay.send(Messages(*chunk.encoded()) for chunk in stream))
+    return max(replay.send(chunk.encoded() for chunk in stream))
 
 
 def main():

@@ -11,7 +11,8 @@ import polars as pl
 import psutil
 
 from benchmarks.peers_data import markdown_table
-from benchmarks.rig import Rig, sample_config, scratch_broker
+from benchmarks.rig import Rig, scratch_broker
+from benchmarks.samples import sample_config
 
 DOMAINS = ("north", "south", "east", "west")
 CONCEPT_RECORDS = 500  # of each domain

@@ -23,11 +23,12 @@ import msgspec
 import platformdirs
 
 from benchmarks.peers_data import new_parser, read_records
-from benchmarks.rig import file_config, scratch_broker
+from benchmarks.rig import scratch_broker
+from benchmarks.samples import file_config
 from benchmarks.speed_tables import TITLES, Result, tables
 from benchmarks.speed_trial import WARM_UP_ROWS, Trial, run_apart
 from benchmarks.speed_worker import time_worker
-from pipeline.learning.warm_up import warm_up
+from pipeline.evaluation.warm_up import warm_up
 from pipeline.settings.config import Config
 from pipeline.settings.learner import Learner
 from pipeline.streaming.clients import Cluster

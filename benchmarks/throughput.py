@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.rig import file_config, scratch_broker
+from benchmarks.rig import scratch_broker
+from benchmarks.samples import file_config
 from benchmarks.speed_worker import time_worker
 from pipeline.settings.fleet import Fleet
 from pipeline.settings.learner import Labels

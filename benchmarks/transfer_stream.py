@@ -17,7 +17,8 @@ from msgspec.structs import replace
 
 from benchmarks.rig import ROOT, Rig
 from benchmarks.study_cases import arrays, shuffled_rows
-from pipeline.settings.file import load_config, write_config
+from pipeline.settings.file import load_config
+from pipeline.settings.template import write_config
 from pipeline.streaming.broker import Broker
 
 AIM = 0.25

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from pipeline.cli.evaluate import read_stream
 from pipeline.cli.options import config_for
-from pipeline.evaluation.driver import CHUNK_MESSAGES, RUN, evaluate
-from producers.stream import read_chunks
+from pipeline.evaluation.driver import RUN, evaluate
 
 
 def read(path):
@@ -21,7 +21,7 @@ def predicted(table, target=None, **options):
     with tempfile.TemporaryDirectory() as folder:
         table.write_parquet(path := Path(folder, "table.parquet"))
         config = config_for([path], None, target and [target], not target, **options)
-        chunks = (chunk.batches(RUN) for chunk in read_chunks([path], config, CHUNK_MESSAGES))
+        chunks = (chunk.batches(RUN) for chunk in read_stream([path], config))
         parts = [part for result in evaluate(chunks, config) for part in result.predictions]
     classes = parts[-1].classes
     probabilities = np.concatenate([part.probabilities for part in parts])

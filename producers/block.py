@@ -10,12 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.errors import UserError
-from pipeline.settings.file import listing
+from pipeline.errors import UserError, listing
 from pipeline.settings.files import Files
 from pipeline.settings.schema import Kind
 
 ROLES = ("domain", "label", "time", "label_time", "id")
+BLOCK_CELLS = 2_000_000
 _SHOWN_CHARACTERS = 40
 
 

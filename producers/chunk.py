@@ -4,23 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.messages.batch import LIVE, UNLABELLED, Batch, category_code
+from pipeline.messages.batch import LIVE, UNLABELLED, Batch, Encoded, category_code
 from pipeline.settings.config import MAIN_SCHEMA, Config
 from pipeline.settings.schema import Array, Kind
 from producers.messages import feature_columns, schema_names
 from producers.writing import TIME_FORMAT
-
-
-class Encoded(NamedTuple):
-    domains: list[str]
-    numbers: list[int]
-    payloads: list[bytes]
 
 
 class Stretch:

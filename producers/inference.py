@@ -8,9 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.errors import UserError
+from pipeline.errors import UserError, listing
 from pipeline.settings.config import Config
-from pipeline.settings.file import listing
 from pipeline.settings.files import Files
 from pipeline.settings.limits import MAX_CLASSES
 from pipeline.settings.schema import Array, Kind, Schema

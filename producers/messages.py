@@ -9,9 +9,8 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.errors import UserError
+from pipeline.errors import UserError, listing
 from pipeline.settings.config import MAIN_SCHEMA, Config
-from pipeline.settings.file import listing
 from pipeline.settings.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from pipeline.settings.schema import Array, Kind
 from producers.arrays import read_arrays

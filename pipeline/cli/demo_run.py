@@ -9,15 +9,14 @@ from typing import BinaryIO
 
 from pipeline.cli.local import LocalService, Readings
 from pipeline.cli.results import print_table
-from pipeline.cli.services import announce_download, progress_bar
+from pipeline.cli.services import announce_compiling, announce_download, progress_bar
 from pipeline.cli.terminal import is_watched, say
 from pipeline.evaluation.tables import Table, headline, score_text
-from pipeline.learning.warm_up import needs_compiling
 from pipeline.settings.config import Config
-from pipeline.settings.file import write_config
+from pipeline.settings.template import write_config
 from pipeline.streaming.broker import Broker
 from pipeline.streaming.clients import Cluster
-from pipeline.streaming.replay import CHUNK_MESSAGES, Messages, Replay
+from pipeline.streaming.replay import CHUNK_MESSAGES, Replay
 from pipeline.streaming.tail import PredictionTail
 from producers.stream import Stream, read_chunks
 
@@ -48,8 +47,7 @@ def run_through_kafka(
         say("Starting Kafka...")
         broker = stack.enter_context(Broker(folder / "kafka"))
         say(f"Starting a worker{' and the batch consumer' if transfer else ''}...")
-        if needs_compiling(config):
-            say("Compiling the learners. This happens once, and takes under a minute.")
+        announce_compiling(config)
         commands = ["worker", "transfer"] if transfer else ["worker"]
         services = [
             stack.enter_context(LocalService(command, config_path, broker.address))
@@ -64,7 +62,7 @@ def run_through_kafka(
         watch = _Watch(stream, config, broker, services, tail, out)
         rate = rate or (stream.total / _PACED_SECONDS if paced else None)
         with watch.bars:
-            for sent in replay.send((Messages(*chunk.encoded()) for chunk in stream), rate):
+            for sent in replay.send((chunk.encoded() for chunk in stream), rate):
                 watch.look(sent, seconds=0)
             while not watch.is_complete():
                 watch.look(stream.total, seconds=0.1)

@@ -10,11 +10,10 @@ from typer import Option
 
 from pipeline.cli import options
 from pipeline.cli.results import check_outputs, print_report, print_table, write_page
-from pipeline.cli.services import progress_bar
-from pipeline.cli.terminal import is_watched, say
-from pipeline.errors import UserError
+from pipeline.cli.services import announce_compiling, progress_bar
+from pipeline.cli.terminal import is_watched
+from pipeline.errors import UserError, listing
 from pipeline.settings.config import Config
-from pipeline.settings.file import listing
 from pipeline.transfer.opener import require_installed
 
 if TYPE_CHECKING:
@@ -78,14 +77,12 @@ def run_stream(
 ) -> "Report":
     from pipeline.evaluation.driver import RUN, Driver
     from pipeline.evaluation.report import Report
-    from pipeline.learning.warm_up import needs_compiling
     from pipeline.messages.predictions import encode_predictions
 
     if not any(map(config.is_target, stream.records)):
         known = listing(sorted(stream.records))
         raise UserError(f"these files hold no record of a target: give --target one of {known}")
-    if needs_compiling(config):
-        say("Compiling the learners. This happens once, and takes under a minute.")
+    announce_compiling(config)
     driver, report = Driver(config, transfer), Report(config)
     with (
         predictions.open("wb") if predictions else nullcontext() as out,

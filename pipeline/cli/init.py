@@ -8,8 +8,9 @@ from typer import Option
 
 from pipeline.cli import options
 from pipeline.cli.terminal import plain, say
+from pipeline.errors import listing
 from pipeline.settings.config import MAIN_SCHEMA, Config
-from pipeline.settings.file import config_text, listing, write_config
+from pipeline.settings.template import config_text, write_config
 
 
 @options.with_details

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import msgspec
 from typer import Argument, Option
 
-from pipeline.errors import UserError
+from pipeline.errors import UserError, listing
 from pipeline.settings.config import MAIN_SCHEMA, Config
-from pipeline.settings.file import checked_config, listing, load_config
+from pipeline.settings.file import checked_config, load_config
 from pipeline.settings.files import Files
 from pipeline.settings.learner import Method
 

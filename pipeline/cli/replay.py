@@ -26,7 +26,7 @@ def replay(
 ) -> None:
     """Send files to the topics in time order. An interrupted replay resumes when run again."""
     from pipeline.streaming.clients import Cluster
-    from pipeline.streaming.replay import CHUNK_MESSAGES, Messages, Replay
+    from pipeline.streaming.replay import CHUNK_MESSAGES, Replay
     from producers.stream import read_chunks
 
     interrupt_on_signals()
@@ -40,7 +40,7 @@ def replay(
     with progress_bar() as bar:
         task = bar.add_task("messages sent", total=stream.total, completed=sender.sent)
         try:
-            for sent in sender.send((Messages(*chunk.encoded()) for chunk in stream), rate):
+            for sent in sender.send((chunk.encoded() for chunk in stream), rate):
                 bar.update(task, completed=sent)
         except KeyboardInterrupt:
             say(f"Stopped after {sender.sent:,} messages. The same command sends the rest.")

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pipeline.cli.terminal import say
+from pipeline.settings.config import Config
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -40,6 +41,13 @@ def announce_download() -> None:
 
     if not is_fetched():
         say(f"Fetching Apache Kafka {KAFKA_VERSION} (44 MB, once)...")
+
+
+def announce_compiling(config: Config) -> None:
+    from pipeline.evaluation.warm_up import needs_compiling
+
+    if needs_compiling(config):
+        say("Compiling the learners. This happens once, and takes under a minute.")
 
 
 def progress_bar() -> "Progress":

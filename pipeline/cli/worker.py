@@ -3,8 +3,7 @@
 import gc
 
 from pipeline.cli.options import BootstrapOption, ConfigOption, MetricsHostOption, MetricsPortOption
-from pipeline.cli.services import start_logging, until_stopped
-from pipeline.cli.terminal import say
+from pipeline.cli.services import announce_compiling, start_logging, until_stopped
 from pipeline.settings.file import load_config
 
 
@@ -19,7 +18,7 @@ def worker(
     with until_stopped():
         import asyncio
 
-        from pipeline.learning.warm_up import needs_compiling, warm_up
+        from pipeline.evaluation.warm_up import warm_up
         from pipeline.streaming.clients import Cluster
         from pipeline.streaming.monitor import serve_http
         from pipeline.streaming.worker.layout import Layout
@@ -31,8 +30,7 @@ def worker(
         service = Worker(cluster, layout)
         registry = service.metrics.registry
         with serve_http(metrics_host, metrics_port, registry, service.unhealthy, service.unready):
-            if needs_compiling(config):
-                say("Compiling the learners (once)...")
+            announce_compiling(config)
             warm_up(config)  # before joining, since compiling would starve the heartbeats
             gc.freeze()  # searching numba's objects for cycles would only cost time
             asyncio.run(service.run())

@@ -38,7 +38,8 @@ class Lanes(Protocol):
 
 
 Operand = Lanes | float | np.float32
-Index = int | tuple[int, ...]
+Whole = int | np.uint32
+Index = Whole | tuple[Whole, ...]
 
 
 class _LanesType(types.Type):

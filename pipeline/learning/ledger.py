@@ -1,15 +1,14 @@
-"""Turns votes into decisions, and keeps what was said about a record until its label comes."""
+"""Keeps what was said about a record until its label comes."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.learning.alerting import SCORE_BINS, Alerting, decide, new_alerting, presume_rare
 from pipeline.learning.arrays import Doubles, Floats, Ints, Longs, floats, ints, refill, roomy
 from pipeline.learning.compile import brief, inlined
-from pipeline.learning.layout import ABSENT, Names
+from pipeline.learning.layout import Names
 from pipeline.learning.mixing import Vote
-from pipeline.learning.models.probabilities import likeliest, odds_place
 from pipeline.learning.steps import NO_SLOT, Steps
 from pipeline.messages.batch import UNLABELLED
 from pipeline.messages.predictions import MAJORITY, MODEL, NO_CHANGE, PREDICTORS, Outcomes
@@ -19,15 +18,6 @@ from pipeline.settings.learner import Labels
 # Columns of `facts`, after each predictor's decision. A COUNT of zero marks a record never seen.
 TIME, COUNT, LABEL = range(len(PREDICTORS), len(PREDICTORS) + 3)
 RECORDS, LABELS, LAST_LABEL = range(3)  # cells of `counters`
-ALERTS_REMEMBERED = 15
-PRESUMED_SHARE = 0.001  # of the positive class, while nothing at all is known
-SCORE_BINS = 256
-
-
-class Alerting(NamedTuple):
-    positive: int  # or ABSENT
-    threshold: float  # NaN: the likeliest class is the decision
-    rate: float  # above zero, it replaces the threshold
 
 
 class Book(NamedTuple):
@@ -56,7 +46,7 @@ class Ledger:
         facts = np.empty((size, LABEL + 1), np.int64)
         said = floats(size, 2, len(classes))
         outputs = decisions, facts, said, weights
-        alerting = self._alerting(classes)
+        alerting = new_alerting(self._settings, classes)
         count = _settle(
             self._book, alerting, steps, labels, vote.probabilities, vote.alone, *outputs
         )
@@ -78,12 +68,6 @@ class Ledger:
         book = self._book
         if slots > len(book.facts) or classes > len(book.class_weights):
             self._book = refill(_new_book(roomy(slots, len(book.facts)), classes), book._asdict())
-
-    def _alerting(self, classes: Names) -> Alerting:
-        settings = self._settings
-        positive = ABSENT if settings.positive is None else classes.index(settings.positive)
-        threshold = math.nan if settings.threshold is None else float(settings.threshold)
-        return Alerting(positive, threshold, settings.alert_rate or 0.0)
 
 
 def _new_book(slots: int, classes: int) -> Book:
@@ -118,8 +102,8 @@ def _settle(
             book.counters[RECORDS] += 1
             for whose, probabilities in enumerate((model, alone)):
                 if not book.counters[LABELS]:
-                    _presume_rare(probabilities, step, alerting.positive)
-                facts[done, whose] = _decide(
+                    presume_rare(probabilities, step, alerting.positive)
+                facts[done, whose] = decide(
                     probabilities, step, alerting, book.recent_scores, whose
                 )
                 for other in range(classes):
@@ -153,51 +137,3 @@ def _copy_entry(
     for whose in range(2):
         for label in range(said.shape[2]):
             to_said[to_row, whose, label] = said[row, whose, label]
-
-
-@inlined
-def _presume_rare(probabilities: Doubles, step: int, positive: int) -> None:
-    """Even odds would have every record raise an alert until the first labels come."""
-    classes = probabilities.shape[1]
-    even = positive != ABSENT and classes > 1
-    for label in range(classes):
-        even &= probabilities[step, label] == 1 / classes
-    for label in range(classes if even else 0):
-        rest = (1 - PRESUMED_SHARE) / (classes - 1)
-        probabilities[step, label] = PRESUMED_SHARE if label == positive else rest
-
-
-@inlined
-def _decide(
-    probabilities: Doubles, step: int, alerting: Alerting, recent: Doubles, whose: int
-) -> int:
-    classes, positive = probabilities.shape[1], alerting.positive
-    if classes < 2 or (math.isnan(alerting.threshold) and not alerting.rate):
-        return likeliest(probabilities, step, classes)
-    score = probabilities[step, positive]
-    alert = score >= alerting.threshold
-    if alerting.rate:
-        alert = _ranks_high(score, alerting.rate, recent, whose)
-    if alert:
-        return positive
-    best = int(positive == 0)
-    for label in range(classes):
-        if label != positive and probabilities[step, label] > probabilities[step, best]:
-            best = label
-    return best
-
-
-@inlined
-def _ranks_high(score: float, rate: float, recent: Doubles, whose: int) -> bool:
-    """Is the score among the top `rate` of recent ones?"""
-    place = odds_place(score) * SCORE_BINS
-    own_bin = int(place)
-    higher = recent[whose, own_bin] * (own_bin + 1 - place)
-    whole = 0.0
-    for other in range(SCORE_BINS):
-        whole += recent[whose, other]
-        higher += recent[whose, other] if other > own_bin else 0.0
-        recent[whose, other] *= 1 - rate / ALERTS_REMEMBERED
-    recent[whose, own_bin] += 1
-    too_few = whole * rate < 0.5
-    return bool(score > 0.5 if too_few else higher + 0.5 <= rate * (whole + 1))

@@ -1,7 +1,8 @@
-"""One domain's messages as arrays: the form in which learners take them."""
+"""Many messages at once: as arrays for learners, and as JSON for topics."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,19 @@ class Batch:
             is_record=self.is_record[rows],
             labels=self.labels[rows],
             values=self.values[rows],
+        )
+
+
+class Encoded(NamedTuple):
+    """A replay's messages as JSON."""
+
+    domains: list[str]
+    numbers: list[int]  # consecutive
+    payloads: list[bytes]
+
+    def cut(self, start: int, stop: int | None = None) -> "Encoded":
+        return Encoded(
+            self.domains[start:stop], self.numbers[start:stop], self.payloads[start:stop]
         )
 
 

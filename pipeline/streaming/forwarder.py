@@ -29,10 +29,10 @@ from pipeline.messages.dead_letters import DeadLetter
 from pipeline.messages.mapping import Mapper
 from pipeline.messages.parsing import check_size, parse_object
 from pipeline.settings.config import MAIN_SCHEMA, Config
-from pipeline.settings.fleet import Fleet
 from pipeline.streaming.avro import RegistryError, avro_reader
 from pipeline.streaming.clients import Cluster
-from pipeline.streaming.topics import Topics, ensure_topics
+from pipeline.streaming.scanner import offset_of, place_of
+from pipeline.streaming.topics import Place, Topics, ensure_topics
 
 _BATCH_MESSAGES = 2000
 _BATCH_BYTES = 16 * 2**20
@@ -47,7 +47,6 @@ _GROUP = {
     "enable.partition.eof": True,
 }
 
-Place = tuple[str, int]
 Lag = tuple[int, float]  # in messages and in seconds
 Reader = Callable[[bytes], dict[str, Any]]
 _log = logging.getLogger(__name__)
@@ -69,7 +68,7 @@ class Forwarder:
             reader = avro_reader(config.kafka) if inlet.format == "avro" else parse_object
             route = (reader, Mapper(inlet, config.schema(MAIN_SCHEMA)))
             self._routes |= dict.fromkeys(inlet.topics, route)
-        fleet = topics.fleet_spec((config.fleet or Fleet()).partitions)
+        fleet = topics.fleet_spec()
         ensure_topics(cluster, [fleet, *topics.output_specs()])
         self._check_topics_exist()
         self._session: _Session | None = None
@@ -172,7 +171,7 @@ class _Session:
             message = self._consumer.poll(max(0, deadline - time.monotonic()))
             if message is None:
                 break
-            place = (str(message.topic()), message.partition() or 0)
+            place = place_of(message)
             if error := message.error():
                 self._on_error(place, message, error)
             else:
@@ -183,7 +182,7 @@ class _Session:
         return list(heapq.merge(*fetched.values(), key=lambda message: message.timestamp()[1]))
 
     def commit(self, output: list[tuple[str, bytes, str | None]], consumed: list[Message]) -> None:
-        ends = {(str(m.topic()), m.partition() or 0): (m.offset() or 0) + 1 for m in consumed}
+        ends = {place_of(m): offset_of(m) + 1 for m in consumed}
         offsets = [TopicPartition(*place, end) for place, end in ends.items()]
         self._producer.begin_transaction()
         for topic, value, key in output:
@@ -215,7 +214,7 @@ class _Session:
         for start in starts:
             if start.error:
                 raise KafkaException(start.error)
-            self._positions[start.topic, start.partition] = max(0, start.offset)
+            self._positions[Place(start.topic, start.partition)] = max(0, start.offset)
             if start.offset < 0:
                 start.offset = OFFSET_BEGINNING
         consumer.assign(starts)

@@ -12,7 +12,6 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from pipeline.errors import UserError
 
-LOOPBACK = "127.0.0.1"
 Check = Callable[[], str | None]  # what is wrong, if anything
 
 

@@ -11,13 +11,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import accumulate
-from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 
 from pipeline.errors import UserError
+from pipeline.messages.batch import Encoded
 from pipeline.settings.config import Config
-from pipeline.settings.fleet import Fleet
 from pipeline.settings.limits import MAX_MESSAGE_BYTES
 from pipeline.streaming.clients import TRANSACTION_TIMEOUT_MS, Cluster
 from pipeline.streaming.journal import state_spec
@@ -25,23 +24,12 @@ from pipeline.streaming.marks import MARK_HEADERS, Mark, number_headers, read_ma
 from pipeline.streaming.scanner import Scanner, offsets
 from pipeline.streaming.topics import Topics, ensure_topics
 
-CHUNK_MESSAGES = 4000
+CHUNK_MESSAGES = 8000
 _TRANSACTION_BYTES = 16 * 2**20
 _PACED_SECONDS = 0.1  # between transactions at a set rate
 _OUTAGE_SECONDS = 60
 _ATTEMPTS = 5
-_ONE_REQUEST_A_COMMIT = {"linger.ms": 100}
-
-
-class Messages(NamedTuple):
-    domains: list[str]
-    numbers: list[int]  # consecutive
-    payloads: list[bytes]
-
-    def cut(self, start: int, stop: int | None = None) -> "Messages":
-        return Messages(
-            self.domains[start:stop], self.numbers[start:stop], self.payloads[start:stop]
-        )
+_ONE_SMALL_REQUEST_A_COMMIT = {"linger.ms": 100, "compression.type": "lz4"}
 
 
 class Replay:
@@ -57,14 +45,14 @@ class Replay:
         self._progress = topics.named("replays")  # the newest mark of each fingerprint
         specs = topics.domain_specs()
         if not set(domains) <= set(topics.domains):
-            specs.append(topics.fleet_spec((config.fleet or Fleet()).partitions))
+            specs.append(topics.fleet_spec())
         counts = ensure_topics(cluster, [*specs, state_spec(self._progress)])
         self._partitions = tuple((spec.name, n) for spec in specs for n in range(counts[spec.name]))
         self._run = uuid.uuid4().hex[:12]
         self.sent = 0
         self._connect()
 
-    def send(self, chunks: Iterable[Messages], rate: float | None = None) -> Iterator[int]:
+    def send(self, chunks: Iterable[Encoded], rate: float | None = None) -> Iterator[int]:
         """Yield how many messages are committed, after each transaction."""
         began, first = time.monotonic(), self.sent
         for chunk in chunks:
@@ -81,7 +69,7 @@ class Replay:
 
     def _connect(self) -> None:
         transactional_id = self._topics.named(f"replay.{self._fingerprint}")
-        self._producer = self._cluster.producer(transactional_id, _ONE_REQUEST_A_COMMIT)
+        self._producer = self._cluster.producer(transactional_id, _ONE_SMALL_REQUEST_A_COMMIT)
         try:
             self._producer.init_transactions(_OUTAGE_SECONDS)
             mark = self._newest_mark()
@@ -97,7 +85,7 @@ class Replay:
             ours = deque((m for m in scanner.read(held.start, held.stop) if m.key() == key), 1)
         return read_mark(ours[0]) if ours else None
 
-    def _commit_through_faults(self, messages: Messages) -> None:
+    def _commit_through_faults(self, messages: Encoded) -> None:
         for _ in range(_ATTEMPTS):
             began = time.monotonic()
             try:
@@ -113,7 +101,7 @@ class Replay:
                 return None
         raise self._interrupted(cause.str())
 
-    def _commit(self, messages: Messages) -> None:
+    def _commit(self, messages: Encoded) -> None:
         producer, run, until = self._producer, self._run, messages.numbers[-1] + 1
         mark = Mark(run, until, self._partitions, last=until == self._total)
         topics, fleet = self._topics.domains, self._topics.fleet
@@ -142,7 +130,7 @@ class Replay:
         )
 
 
-def _fitting(messages: Messages) -> int:
+def _fitting(messages: Encoded) -> int:
     """How many of the first messages one transaction can carry."""
     sizes = list(map(len, messages.payloads))
     if max(sizes) > MAX_MESSAGE_BYTES:

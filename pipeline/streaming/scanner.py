@@ -6,6 +6,7 @@ from contextlib import closing
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from pipeline.streaming.clients import Cluster
+from pipeline.streaming.topics import Place
 
 _PATIENCE_SECONDS = 15
 
@@ -13,6 +14,10 @@ _PATIENCE_SECONDS = 15
 def offset_of(message: Message) -> int:
     """The client's types allow None, which only a message that was never sent has."""
     return message.offset()  # type: ignore[return-value]
+
+
+def place_of(message: Message) -> Place:
+    return Place(message.topic() or "", message.partition() or 0)
 
 
 def offsets(cluster: Cluster, topic: str, partition: int) -> range:

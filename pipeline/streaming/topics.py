@@ -5,6 +5,7 @@ import time
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
@@ -13,12 +14,23 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.errors import UserError
 from pipeline.settings.config import Config
+from pipeline.settings.fleet import Fleet
 from pipeline.streaming.clients import MAX_KAFKA_BYTES, Cluster
 
 _ILLEGAL = re.compile(r"[^A-Za-z0-9._-]+")
 # Kafka allows 249 characters. The rest is for the prefix and for names made from a topic's.
 _LONGEST_DOMAIN = 120
 _TIMEOUT_SECONDS = 30
+
+
+class Place(NamedTuple):
+    """A partition. One of input is the unit that a worker owns, commits and checkpoints."""
+
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic} (partition {self.partition})"
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Topics:
     def __init__(self, config: Config) -> None:
         self.prefix = config.prefix
         self.fleet = self.named("fleet")
+        self._fleet_partitions = (config.fleet or Fleet()).partitions
         self.predictions = self.named("predictions")
         self.dead_letters = self.named("dead-letters")
         self.domains = {  # each configured domain's topic
@@ -48,8 +61,8 @@ class Topics:
     def domain_specs(self) -> list[TopicSpec]:
         return [TopicSpec(topic) for topic in self.domains.values()]
 
-    def fleet_spec(self, partitions: int) -> TopicSpec:
-        return TopicSpec(self.fleet, partitions, exact=False)
+    def fleet_spec(self) -> TopicSpec:
+        return TopicSpec(self.fleet, self._fleet_partitions, exact=False)
 
     def output_specs(self) -> list[TopicSpec]:
         return [TopicSpec(name, exact=False) for name in (self.predictions, self.dead_letters)]

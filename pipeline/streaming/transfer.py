@@ -14,13 +14,12 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from pipeline.messages.state import State
 from pipeline.settings.config import Config
-from pipeline.settings.fleet import Fleet
 from pipeline.streaming.clients import Cluster
 from pipeline.streaming.journal import Journal, state_spec
 from pipeline.streaming.monitor import serve_http
 from pipeline.streaming.snapshots import snapshot_parcels, snapshots_spec
-from pipeline.streaming.topics import Topics, ensure_topics
-from pipeline.streaming.transfer_input import Input, Place
+from pipeline.streaming.topics import Place, Topics, ensure_topics
+from pipeline.streaming.transfer_input import Input
 from pipeline.streaming.transfer_metrics import TransferMetrics
 from pipeline.streaming.transfer_trainer import Trainer
 from pipeline.transfer.accumulator import Accumulator
@@ -53,7 +52,7 @@ class Term:
             self._position, checkpoint, _ = self._journal.open()
             self._accumulator = self._restore(config, checkpoint)
             saved = checkpoint.facts["offsets"] if checkpoint else []
-            offsets = {(topic, partition): offset for topic, partition, offset in saved}
+            offsets = {Place(topic, partition): offset for topic, partition, offset in saved}
             self._input = stack.enter_context(closing(Input(cluster, config, places, offsets)))
             self.close = stack.pop_all().close
         self._checkpointed_at = self._started_at = time.monotonic()
@@ -174,11 +173,11 @@ class BatchConsumer:
 
     def _ensure_topics(self) -> list[Place]:
         topics = self._topics
-        fleet = topics.fleet_spec((self._config.fleet or Fleet()).partitions)
+        fleet = topics.fleet_spec()
         inputs = [*topics.domain_specs(), fleet]
         outputs = [snapshots_spec(topics), state_spec(state_topic(topics))]
         counts = ensure_topics(self._cluster, [*inputs, *outputs])
-        return [(spec.name, partition) for spec in inputs for partition in range(counts[spec.name])]
+        return [Place(spec.name, n) for spec in inputs for n in range(counts[spec.name])]
 
     @contextmanager
     def _election(self) -> Iterator[Consumer]:

@@ -12,16 +12,14 @@ from pipeline.messages.records import Decoder, fleet_domain
 from pipeline.settings.config import Config
 from pipeline.streaming import marks
 from pipeline.streaming.clients import Cluster
-from pipeline.streaming.scanner import offset_of
-from pipeline.streaming.topics import Topics
+from pipeline.streaming.scanner import offset_of, place_of
+from pipeline.streaming.topics import Place, Topics
 from pipeline.transfer.accumulator import Accumulator
 
 POLL_MESSAGES = 2_000
 POLL_SECONDS = 0.2
 # A busy partition may never be read to its end, and training cannot wait for ever.
 CATCH_UP_SECONDS = 60
-
-Place = tuple[str, int]
 
 _log = logging.getLogger(__name__)
 
@@ -57,14 +55,14 @@ class Input:
         lag = 0
         for place in self._consumer.assignment():
             low, high = self._consumer.get_watermark_offsets(place, cached=True)
-            lag += max(high - self.offsets.get((place.topic, place.partition), max(low, 0)), 0)
+            lag += max(high - self.offsets.get(Place(place.topic, place.partition), max(low, 0)), 0)
         return lag
 
     def poll(self, accumulator: Accumulator) -> int:
         """Add what has come to the chunks, and say how many messages that was."""
         by_place: dict[Place, list[Message]] = defaultdict(list)
         for message in self._consumer.consume(POLL_MESSAGES, POLL_SECONDS):
-            place = message.topic() or "", message.partition() or 0
+            place = place_of(message)
             if error := message.error():
                 self._on_error(error, place, message)
             else:
@@ -87,7 +85,7 @@ class Input:
             self._unfinished.discard(place)
             self.offsets[place] = offset_of(message)  # past any transaction markers
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            _log.error("Retention REMOVED unread messages of %s (partition %d)", *place)
+            _log.error("Retention REMOVED unread messages of %s", place)
             self._consumer.incremental_unassign([TopicPartition(*place)])
             self._consumer.incremental_assign([TopicPartition(*place, OFFSET_BEGINNING)])
         else:

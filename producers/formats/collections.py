@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from pipeline.errors import UserError
 from pipeline.settings.files import Files
 from pipeline.settings.schema import Array
-from producers.block import ROLES, Block, note
-from producers.formats.parquet import BLOCK_CELLS
+from producers.block import BLOCK_CELLS, ROLES, Block, note
 from producers.formats.text import open_bytes
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")

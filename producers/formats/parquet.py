@@ -10,10 +10,8 @@ import polars as pl
 
 from pipeline.errors import UserError
 from pipeline.settings.files import Files
-from producers.block import Block, table_block
+from producers.block import BLOCK_CELLS, Block, table_block
 from producers.formats.text import open_bytes
-
-BLOCK_CELLS = 2_000_000
 
 
 def read_parquet(path: Path, settings: Files) -> Iterator[Block]:

@@ -9,8 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.errors import UserError
-from pipeline.settings.file import listing
+from pipeline.errors import UserError, listing
 from pipeline.settings.files import Files
 from producers.block import Block, loosely
 

@@ -3,7 +3,7 @@ import signal
 
 import psutil
 
-from benchmarks.rig import differences
+from benchmarks.samples import differences
 
 
 def predictions(path):

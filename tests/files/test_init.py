@@ -9,9 +9,10 @@ from pipeline.cli.app import run
 from pipeline.cli.options import FLEET_ABOVE
 from pipeline.errors import UserError
 from pipeline.settings.config import Config
-from pipeline.settings.file import checked_config, config_text, load_config
+from pipeline.settings.file import checked_config, load_config
 from pipeline.settings.fleet import Fleet
 from pipeline.settings.schema import Array, Schema
+from pipeline.settings.template import config_text
 
 DATA = "domain,x,c,label\nb,1,red,yes\na,2,blue,no\n"
 

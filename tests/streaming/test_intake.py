@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from pipeline.errors import UserError
 from pipeline.messages.mapping import pick
 from pipeline.settings.config import Config
-from pipeline.settings.file import write_config
 from pipeline.settings.fleet import Fleet
 from pipeline.settings.intake import Intake, LabelInlet, RecordInlet
 from pipeline.settings.kafka import Kafka
+from pipeline.settings.template import write_config
 from pipeline.streaming.broker import LOOPBACK
 from pipeline.streaming.forwarder import Forwarder
 from pipeline.streaming.topics import Topics, TopicSpec, ensure_topics

@@ -5,11 +5,12 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from pipeline.errors import UserError
+from pipeline.messages.batch import Encoded
 from pipeline.settings.config import Config
-from pipeline.settings.file import write_config
 from pipeline.settings.fleet import Fleet
+from pipeline.settings.template import write_config
 from pipeline.streaming.marks import Stretch, split
-from pipeline.streaming.replay import Messages, Replay
+from pipeline.streaming.replay import Replay
 from pipeline.streaming.topics import Topics, ensure_topics
 
 
@@ -29,7 +30,7 @@ def numbered(parts):
 
 
 def chunks(domains, size):
-    whole = Messages(list(domains), list(range(len(domains))), [b"{}"] * len(domains))
+    whole = Encoded(list(domains), list(range(len(domains))), [b"{}"] * len(domains))
     return [whole.cut(start, start + size) for start in range(0, len(domains), size)]
 
 

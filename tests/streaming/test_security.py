@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from pipeline.errors import UserError
 from pipeline.settings.config import Config
-from pipeline.settings.file import write_config
 from pipeline.settings.kafka import Kafka
+from pipeline.settings.template import write_config
 from pipeline.streaming.broker import LOOPBACK, Broker, free_port
 from pipeline.streaming.clients import Cluster
 from pipeline.streaming.topics import TopicSpec, ensure_topics

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from confluent_kafka.admin import ConfigResource
@@ -30,10 +31,10 @@ def test_every_domain_gets_a_legal_topic_of_its_own_that_later_domains_leave_alo
 
 def test_kafka_accepts_awkward_names_and_the_settings_are_sound(cluster, prefix):
     topics = Topics(Config(prefix=prefix, domains=("a.b", "a_b", "São Paulo", "..", "東京")))
-    specs = [*topics.domain_specs(), topics.fleet_spec(3)]
+    specs = [*topics.domain_specs(), replace(topics.fleet_spec(), partitions=3)]
     counts = ensure_topics(cluster, specs)
     assert counts == dict.fromkeys(topics.domains.values(), 1) | {topics.fleet: 3}
-    assert ensure_topics(cluster, [topics.fleet_spec(8)]) == {topics.fleet: 3}
+    assert ensure_topics(cluster, [topics.fleet_spec()]) == {topics.fleet: 3}
     admin = cluster.admin()
     (answer,) = admin.describe_configs([ConfigResource("topic", topics.fleet)]).values()
     assert answer.result()["cleanup.policy"].value == "delete"

@@ -13,8 +13,8 @@ from pipeline.cli.app import run
 from pipeline.evaluation.driver import Driver
 from pipeline.messages.predictions import TRANSFER_NAME
 from pipeline.settings.config import Config
-from pipeline.settings.file import write_config
 from pipeline.settings.fleet import Fleet
+from pipeline.settings.template import write_config
 from pipeline.streaming.snapshots import Cover, snapshots_spec
 from pipeline.transfer import opener
 from tests.transfer.domains import QUICK, SCHEMA, bars, batch_of, blobs

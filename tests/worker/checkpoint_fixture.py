@@ -11,12 +11,12 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.rig import sample_config, write_sample
+from benchmarks.samples import sample_config, write_sample
 from pipeline.messages.state import FORMAT_VERSION
 from pipeline.settings.fleet import Fleet
 from pipeline.settings.learner import Learner
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.checkpoint import save
-from pipeline.streaming.worker.layout import Place
 from tests.worker.simulation import World
 
 FOLDER = Path(__file__).parent / "fixtures"

@@ -9,10 +9,11 @@ from confluent_kafka import Message
 from pipeline.learning.library import Library
 from pipeline.messages.state import State
 from pipeline.streaming.marks import MARK_HEADERS, Mark, number_headers
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.catalogue import Catalogue
 from pipeline.streaming.worker.checkpoint import restore, save
 from pipeline.streaming.worker.fleet import home_partition
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.schedule import Schedule
 from producers.stream import read_chunks
 

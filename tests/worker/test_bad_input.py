@@ -3,7 +3,7 @@
 import json
 import random
 
-from benchmarks.rig import differences, evaluated, sample_config, write_sample
+from benchmarks.samples import differences, evaluated, sample_config, write_sample
 from pipeline.settings.learner import Learner
 from pipeline.streaming.marks import MARK_HEADERS
 from pipeline.streaming.worker.fleet import home_partition

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from confluent_kafka import KafkaException
 
-from benchmarks.rig import sample_config
+from benchmarks.samples import sample_config
 from pipeline.messages.snapshot import Edition, Member, Snapshot
 from pipeline.messages.state import State
 from pipeline.streaming.marks import Mark
 from pipeline.streaming.parcels import Parcel
 from pipeline.streaming.snapshots import MarkKey, PartKey, mark_parcel, snapshot_parcels, tombstone
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.catalogue import KEEP_SECONDS, Catalogue
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from tests.worker.simulation import Log
 
 MEMBER = Member("source", "", "a")

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.messages.state import FORMAT_VERSION
 from pipeline.streaming.journal import Progress
-from pipeline.streaming.worker.layout import Place
+from pipeline.streaming.topics import Place
 from tests.worker.checkpoint_fixture import FOLDER, METHODS, Fixture, fixture_config
 from tests.worker.simulation import World
 

@@ -3,7 +3,8 @@
 import pytest
 
 from benchmarks.faults import run_campaign
-from benchmarks.rig import Rig, sample_config
+from benchmarks.rig import Rig
+from benchmarks.samples import sample_config
 from pipeline.streaming.broker import Broker
 
 

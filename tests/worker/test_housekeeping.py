@@ -1,4 +1,4 @@
-from benchmarks.rig import sample_config, write_sample
+from benchmarks.samples import sample_config, write_sample
 from pipeline.streaming.worker.catalogue import KEEP_SECONDS
 from pipeline.streaming.worker.housekeeping import GRACE_SECONDS, Housekeeper
 from tests.worker.simulation import World

@@ -7,11 +7,11 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from benchmarks.rig import differences, evaluated, sample_config, write_sample
+from benchmarks.samples import differences, evaluated, sample_config, write_sample
 from pipeline.errors import UserError
-from pipeline.settings.file import write_config
 from pipeline.settings.fleet import Fleet
 from pipeline.settings.learner import Learner
+from pipeline.settings.template import write_config
 from pipeline.streaming.topics import TopicSpec, ensure_topics
 
 PROBE = b'{"id": "probe", "features": {"x": 3, "y": 0, "z": 0, "colour": "blue"}}'

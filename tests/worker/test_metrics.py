@@ -1,6 +1,6 @@
 from prometheus_client import generate_latest
 
-from benchmarks.rig import sample_config, write_sample
+from benchmarks.samples import sample_config, write_sample
 from pipeline.streaming.worker.metrics import NAMED_FLEET_DOMAINS, OTHER, Metrics, Standing
 from pipeline.streaming.worker.schedule import Schedule
 from tests.worker.simulation import World

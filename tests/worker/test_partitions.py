@@ -6,14 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.rig import differences, evaluated, sample_config, write_sample
+from benchmarks.samples import differences, evaluated, sample_config, write_sample
 from pipeline.errors import UserError
 from pipeline.messages.state import State
 from pipeline.settings.fleet import Fleet
 from pipeline.streaming import parcels
 from pipeline.streaming.marks import MARK_HEADERS, Mark
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.checkpoint import restore, save
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.schedule import STEPS_AHEAD
 from tests.worker.simulation import World
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rig import differences, evaluated, file_config, sample_config, write_sample
+from benchmarks.samples import differences, evaluated, file_config, sample_config, write_sample
 from pipeline.streaming.marks import MARK_HEADERS, Mark, number_headers
 from pipeline.streaming.worker.inbox import FULL_SIZE, MESSAGE_OVERHEAD
 

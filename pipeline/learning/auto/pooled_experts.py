@@ -51,7 +51,6 @@ class PooledExperts:
     def __init__(self, layout: Layout, seed: int, state: State | None) -> None:
         self._seed = seed
         self._forest_wait: int = state.facts["forest_wait"] if state else 0
-        self._forest_due = False
         self.frozen: Mapping[int, Voter] = {}
         self._build(layout, state)
 

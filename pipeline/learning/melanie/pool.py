@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.learning.arrays import Doubles, Floats, Words, floats, refill
 from pipeline.learning.compile import borrowed, kernel
 from pipeline.learning.layout import Layout, Places
-from pipeline.learning.models.ballot import Ballot, new_ballot, vote_forest
+from pipeline.learning.models.ballot import Ballot, new_ballot, vote_each_tree, vote_forest
 from pipeline.learning.models.drift import DRIFT, WARNING, Detector, ask, new_ddm, update_ddm
 from pipeline.learning.models.encoder import Encoder, Row, encode, new_encoder, new_row, observe
 from pipeline.learning.models.forest import (
@@ -17,7 +17,12 @@ from pipeline.learning.models.forest import (
     learn_forest,
 )
 from pipeline.learning.models.probabilities import likeliest
-from pipeline.learning.models.published import ForestVoter, forest_in_place, keep_votes
+from pipeline.learning.models.published import (
+    ForestVoter,
+    forest_in_place,
+    keep_votes,
+    vote_and_keep,
+)
 from pipeline.learning.models.trees import (
     Forest,
     Growth,
@@ -73,7 +78,7 @@ class Pool:
         """By generation. The newest follows its learning until the next drift."""
         model = forest_in_place(self.layout, self._encoder, self._forest, each_tree=True)
         model.parts["forest"].arrays = self._forest._asdict()
-        return {**self.frozen, self._generation: ForestVoter(model)}
+        return {**self.frozen, self._generation: ForestVoter(model, settled=False)}
 
     def blank_votes(self, steps: int) -> Floats:
         return floats(steps, 2, self._trees, len(self.layout.classes))
@@ -186,11 +191,10 @@ def _train(
         if verdict == WARNING:
             if not watch.warned[0]:
                 clear_forest(newcomer)
-            vote_forest(newcomer, row, ballot)
+            vote_each_tree(newcomer, row, ballot)
             learn_forest(newcomer, growth, watch.random, row, ballot, label, steps.weights[step])
         watch.warned[0] = verdict == WARNING
         if len(votes):
             encode(encoder, places, steps.values, step, row)
-            vote_forest(forest, row, ballot)
-            keep_votes(ballot, votes[step, AFTER])
+            vote_and_keep(forest, row, ballot, votes[step, AFTER])
     return stop, False

@@ -137,35 +137,38 @@ def _weigh(
     predicts, labels, normalisers, sums, shares, reset_step = round_
     # Shared among the wrong classes, so that ignorance costs the same however many there are.
     margin = rule.margin / max(sums.shape[2] - 1, 1)
+    weights = np.empty(len(scores))
     for offset, row in enumerate(rows.answers):
         step = rows.start + offset
         if predicts[step]:
+            normaliser = normalisers[step] or np.inf
             for tree in range(len(scores)):
-                alpha = scores[tree] / normalisers[step] if normalisers[step] else 0.0
-                weight = alpha if alpha > rule.threshold else 0.0
-                for label in range(len(places)):
-                    if places[label] != ABSENT:
-                        vote = votes[row, BEFORE, tree, label]
-                        sums[step, WEIGHTED, places[label]] += weight * vote
-                        sums[step, PLAIN, places[label]] += vote
-                        shares[step, WEIGHTED, source] += weight * vote
-                        shares[step, PLAIN, source] += vote
+                alpha = scores[tree] / normaliser
+                weights[tree] = alpha if alpha > rule.threshold else 0.0
+            for label, place in enumerate(places):
+                weighted = plain = 0.0
+                for tree in range(len(scores) if place != ABSENT else 0):
+                    weighted += weights[tree] * votes[row, BEFORE, tree, label]
+                    plain += votes[row, BEFORE, tree, label]
+                sums[step, WEIGHTED, place] += weighted
+                sums[step, PLAIN, place] += plain
+                shares[step, WEIGHTED, source] += weighted
+                shares[step, PLAIN, source] += plain
         if labels[step] != UNLABELLED:
             truth = ABSENT
             for label in range(len(places)):
                 truth = label if places[label] == labels[step] else truth
+            # Classes that a tree has never heard of got no probability from it.
+            strangers = max(sums.shape[2] - len(places) - (truth == ABSENT), 0)
+            kept = 0.0 if step == reset_step else rule.theta
             for tree in range(len(scores)):
                 right = 0.0 if truth == ABSENT else votes[row, after, tree, truth]
-                # Classes that the tree has never heard of got no probability from it.
-                strangers = sums.shape[2] - len(places) - (truth == ABSENT)
-                loss = max(strangers, 0) * max(0.0, margin - right)
-                voted = 0.0
+                loss, voted = strangers * max(0.0, margin - right), 0.0
                 for label in range(len(places)):
-                    voted += votes[row, after, tree, label]
-                    if label != truth:
-                        loss += max(0.0, votes[row, after, tree, label] - right + margin)
-                kept = 0.0 if step == reset_step else rule.theta * scores[tree]
-                scores[tree] = kept + (1 - loss if voted else 0.0)
+                    vote = votes[row, after, tree, label]
+                    voted += vote
+                    loss += max(0.0, vote - right + margin) * (label != truth)
+                scores[tree] = kept * scores[tree] + (1 - loss) * (voted > 0)
 
 
 @kernel

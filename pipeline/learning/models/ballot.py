@@ -5,7 +5,7 @@ processor, and the last stages take a tree a lane. Unsigned indices spare a chec
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from pipeline.learning.lanes import (
     total,
 )
 from pipeline.learning.layout import Layout
-from pipeline.learning.models.encoder import CENTRE, INVERSE_SPREAD, MISSING, SAY, VALUE, Row
+from pipeline.learning.models.bells import log_likelihood
+from pipeline.learning.models.encoder import MISSING, SAY, VALUE, Row
 from pipeline.learning.models.probabilities import normalise
 from pipeline.learning.models.trees import (
     ALL_SLOTS,
@@ -35,12 +36,9 @@ from pipeline.learning.models.trees import (
     FEATURE,
     KIND,
     LEAF,
-    MEAN,
     MISSING_SIDE,
     NEXT,
     RIGHT_WEIGHT,
-    VARIANCE,
-    WEIGHT,
     WRONG_WEIGHT,
     Forest,
 )
@@ -50,9 +48,6 @@ VOTES, BAYES, MAJORITY, MATCHING, EVERYTHING = range(5)
 USES_BAYES, SAY_OF_TREE = range(2)  # rows of `Ballot.trees`
 # Rows of `Ballot.visits`; the last lists the trees that a stage still has work for.
 NODE_REACHED, LEAF_REACHED, JUDGES = range(3)
-
-# A class's variance in a leaf, as a share of the feature's own, is pulled toward a prior guess.
-PRIOR_VARIANCE, PRIOR_WEIGHT, VARIANCE_FLOOR = 0.25, 1.0, 1e-3
 
 
 class Ballot(NamedTuple):
@@ -64,18 +59,30 @@ class Ballot(NamedTuple):
     answers: Floats  # what nodes may ask of the row: its numbers, then its slots; NaN if unknown
     overall: Floats  # one row: the whole forest's probabilities
     learning: bool
+    settled: bool  # the forest's moments have given way to their bells
 
 
-def new_ballot(layout: Layout, trees: int, learning: bool = True) -> Ballot:
+def new_ballot(layout: Layout, trees: int, learning: bool = True, settled: bool = False) -> Ballot:
     classes, width = len(layout.classes), padded(trees)
     answers = aligned(padded(len(layout.numeric)) + len(layout.categorical))
     scratch = aligned(5, classes, width), aligned(2, width), ints(3, trees)
-    return Ballot(*scratch, answers, floats(1, classes), learning)
+    return Ballot(*scratch, answers, floats(1, classes), learning, settled)
+
+
+@inlined
+def vote_each_tree(forest: Forest, row: Row, ballot: Ballot) -> None:
+    trees = len(forest.trees)
+    vote_trees(forest, trees * 0, trees, row, ballot)  # a literal zero would be compiled apart
 
 
 @inlined
 def vote_forest(forest: Forest, row: Row, ballot: Ballot) -> None:
-    vote_trees(forest, len(forest.trees) * 0, len(forest.trees), row, ballot)
+    vote_each_tree(forest, row, ballot)
+    count_votes(forest, ballot)
+
+
+@inlined
+def count_votes(forest: Forest, ballot: Ballot) -> None:
     for tree in range(len(forest.trees)):
         right, wrong = forest.trees[tree, RIGHT_WEIGHT], forest.trees[tree, WRONG_WEIGHT]
         # Boosting's say is the log-odds of being right; bagging keeps no such counts.
@@ -112,7 +119,9 @@ def vote_trees(forest: Forest, first: int, last: int, row: Row, ballot: Ballot) 
             prefetch(forest.tallies, (leaf, feature, row.slots[feature], 0))
             prefetch(forest.tallies, (leaf, feature, ALL_SLOTS, 0))
         for label in range(sheets.shape[1]):
-            sheets[BAYES, label, lane] = _numeric_evidence(forest.moments, leaf, label, row.numeric)
+            sheets[BAYES, label, lane] = log_likelihood(
+                forest.moments, ballot.settled, leaf, label, row.numeric
+            )
     for feature in range(len(row.slots) if judges else 0):
         if row.slots[feature] != MISSING:
             slot = np.uint32(row.slots[feature])
@@ -166,23 +175,6 @@ def _descend(
             child = nodes[node, NEXT] + second + math.isnan(answer) * nodes[node, MISSING_SIDE]
             visits[NODE_REACHED, lane], visits[JUDGES, np.uint32(walking)] = child, lane
             walking += nodes[np.uint32(child), KIND] != LEAF
-
-
-@inlined
-def _numeric_evidence(moments: Floats, leaf: Any, label: int, numeric: Floats) -> float:
-    """A Gaussian log-likelihood. Where the leaf has seen no value, the whole domain's stand in."""
-    surprise = splat(0.0)
-    for start in range(0, numeric.shape[1], WIDTH):
-        weight = load(moments, (leaf, label, WEIGHT, start))
-        unseen = 1.0 - above(weight, 0.0)
-        scale = load(numeric, (INVERSE_SPREAD, start))
-        mean = load(moments, (leaf, label, MEAN, start)) + unseen * load(numeric, (CENTRE, start))
-        variance = load(moments, (leaf, label, VARIANCE, start)) * scale * scale
-        variance = (weight * variance + PRIOR_WEIGHT * PRIOR_VARIANCE) / (weight + PRIOR_WEIGHT)
-        variance += VARIANCE_FLOOR + unseen * (1 - PRIOR_VARIANCE)
-        gap = (load(numeric, (VALUE, start)) - mean) * scale
-        surprise += load(numeric, (SAY, start)) * (gap * gap / variance + log(variance))
-    return total(surprise * -0.5)
 
 
 @inlined

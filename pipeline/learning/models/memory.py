@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.learning.arrays import Arrays, Floats, Ints, Longs, aligned, floats, ints, refill
 from pipeline.learning.compile import inlined, subkernel
-from pipeline.learning.lanes import WIDTH, above, load, padded, prefetch, store
+from pipeline.learning.lanes import WIDTH, Whole, above, load, padded, prefetch, store
 from pipeline.learning.layout import Layout
 from pipeline.learning.models.encoder import (
     INVERSE_SPREAD,
@@ -78,7 +78,7 @@ def locate(memory: Memory, age: int) -> int:
 
 
 @inlined
-def recall(memory: Memory, place: int, row: Row) -> None:
+def recall(memory: Memory, place: Whole, row: Row) -> None:
     for start in range(0, row.numeric.shape[1], WIDTH):
         trusted = load(memory.numeric, (place, KEPT_TRUST, start))
         varied = above(load(row.numeric, (INVERSE_SPREAD, start)), 0.0)

@@ -6,7 +6,8 @@ from threading import get_ident
 from pipeline.learning.arrays import Doubles, Floats, floats
 from pipeline.learning.compile import borrowed, inlined, kernel
 from pipeline.learning.layout import Layout, Names, Places
-from pipeline.learning.models.ballot import VOTES, Ballot, new_ballot, vote_forest
+from pipeline.learning.models.ballot import VOTES, Ballot, count_votes, new_ballot, vote_each_tree
+from pipeline.learning.models.bells import settle
 from pipeline.learning.models.encoder import Encoder, Row, encode, new_row
 from pipeline.learning.models.trees import Forest, forest_arrays
 from pipeline.messages.state import State
@@ -22,17 +23,22 @@ def forest_in_place(layout: Layout, encoder: Encoder, forest: Forest, each_tree:
 
 
 class ForestVoter:
-    def __init__(self, model: State) -> None:
+    def __init__(self, model: State, settled: bool = True) -> None:
+        """Unless `settled`, the model is a view of a forest that is still learning."""
         self._layout = Layout.from_facts(model.facts)
         self.classes = self._layout.classes
         self._encoder = Encoder(**model.parts["encoder"].arrays)
         self._forest = Forest(**model.parts["forest"].arrays)
+        if settled:
+            bells = settle(self._forest.moments, self._encoder.scales)
+            self._forest = self._forest._replace(moments=bells)
+        self._settled = settled
         self._each_tree = model.facts["each_tree"]
 
     def vote(self, values: Doubles, columns: Names) -> Floats:
         layout, trees = self._layout, len(self._forest.trees)
         votes = floats(len(values), trees if self._each_tree else 1, len(self.classes))
-        scratch = _scratch(get_ident(), layout, trees)
+        scratch = _scratch(get_ident(), layout, trees, self._settled)
         vote_rows_by_forest(
             self._encoder, self._forest, *scratch, layout.places(columns), values, votes
         )
@@ -40,8 +46,8 @@ class ForestVoter:
 
 
 @lru_cache(maxsize=256)
-def _scratch(thread: int, layout: Layout, trees: int) -> tuple[Row, Ballot]:
-    return new_row(layout), new_ballot(layout, trees, learning=False)
+def _scratch(thread: int, layout: Layout, trees: int, settled: bool) -> tuple[Row, Ballot]:
+    return new_row(layout), new_ballot(layout, trees, False, settled)
 
 
 @kernel
@@ -58,8 +64,15 @@ def vote_rows_by_forest(
     places, values, votes = borrowed((places, values, votes))
     for step in range(len(values)):
         encode(encoder, places, values, step, row)
-        vote_forest(forest, row, ballot)
-        keep_votes(ballot, votes[step])
+        vote_and_keep(forest, row, ballot, votes[step])
+
+
+@inlined
+def vote_and_keep(forest: Forest, row: Row, ballot: Ballot, votes: Floats) -> None:
+    vote_each_tree(forest, row, ballot)
+    if len(votes) == 1:
+        count_votes(forest, ballot)
+    keep_votes(ballot, votes)
 
 
 @inlined

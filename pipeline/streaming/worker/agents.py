@@ -12,7 +12,8 @@ from operator import attrgetter
 
 from faust import ChannelT, StreamT
 
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.topics import Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.schedule import Job
 from pipeline.streaming.worker.seam import BatchApp
 from pipeline.streaming.worker.tenure import Tenure

@@ -17,7 +17,8 @@ from pipeline.messages.state import State
 from pipeline.streaming.marks import Mark
 from pipeline.streaming.scanner import offset_of
 from pipeline.streaming.snapshots import HEADER, Cover, MarkKey, PartKey
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.topics import Place
+from pipeline.streaming.worker.layout import Layout
 
 # Time for a recovering partition to see what it saw before.
 KEEP_SECONDS = 3_600

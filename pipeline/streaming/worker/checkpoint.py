@@ -2,8 +2,9 @@
 
 from pipeline.learning.library import Library
 from pipeline.messages.state import State
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.domains import DomainWork
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.pooling import PooledWork
 from pipeline.streaming.worker.work import Work
 

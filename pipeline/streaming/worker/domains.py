@@ -16,9 +16,10 @@ from pipeline.messages.state import State
 from pipeline.settings.config import MAIN_SCHEMA
 from pipeline.streaming.marks import Stretch
 from pipeline.streaming.parcels import Parcel
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.fleet import Share, Sorter
 from pipeline.streaming.worker.inbox import Step
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.pooling import pooled_parcels
 from pipeline.streaming.worker.work import Domain, Lessons, Output, Tally, announce
 

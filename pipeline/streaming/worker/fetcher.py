@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from pipeline.errors import UserError
 from pipeline.streaming.clients import Cluster
 from pipeline.streaming.scanner import offset_of
-from pipeline.streaming.worker.layout import Place
+from pipeline.streaming.topics import Place
 
 _MOST_MESSAGES = 4_000
 _LEADERS_SECONDS = 60

@@ -21,7 +21,8 @@ from pipeline.messages.parsing import check_size
 from pipeline.messages.records import fleet_domain
 from pipeline.streaming.marks import Stretch
 from pipeline.streaming.parcels import Parcel
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.topics import Place
+from pipeline.streaming.worker.layout import Layout
 
 # A copy's key says where it was first written. Not being UTF-8, it is no domain's name to anyone.
 _COPY_KEY = b"\xff%d:%d:%d:%b"

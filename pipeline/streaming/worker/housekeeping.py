@@ -7,8 +7,9 @@ import logging
 from collections.abc import Iterable
 
 from pipeline.streaming.snapshots import MarkKey, PartKey, tombstone
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.catalogue import Catalogue
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.schedule import Schedule
 from pipeline.streaming.worker.work import Output, Work
 

@@ -9,7 +9,6 @@ import faust
 from pipeline.settings.config import Config
 from pipeline.streaming.clients import Cluster
 from pipeline.streaming.forwarder import Forwarder
-from pipeline.streaming.worker.layout import Place
 from pipeline.streaming.worker.metrics import Metrics, Standing
 
 
@@ -36,4 +35,4 @@ class IntakeAgent:
 
     def standings(self) -> Iterator[Standing]:
         for place, (records, seconds) in self._forwarder.lag.items():
-            yield Standing(Place(*place), records, seconds, None, {})
+            yield Standing(place, records, seconds, None, {})

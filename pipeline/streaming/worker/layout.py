@@ -1,7 +1,5 @@
 """The worker's topics, and which state partition belongs to which input partition."""
 
-from typing import NamedTuple
-
 from pipeline.errors import UserError
 from pipeline.settings.config import Config
 from pipeline.settings.fleet import Fleet
@@ -10,17 +8,7 @@ from pipeline.streaming.clients import Cluster
 from pipeline.streaming.journal import state_spec
 from pipeline.streaming.marks import Mark
 from pipeline.streaming.snapshots import snapshots_spec
-from pipeline.streaming.topics import Topics, TopicSpec, ensure_topics
-
-
-class Place(NamedTuple):
-    """An input partition: the unit that a worker owns, commits and checkpoints."""
-
-    topic: str
-    partition: int
-
-    def __str__(self) -> str:
-        return f"{self.topic} (partition {self.partition})"
+from pipeline.streaming.topics import Place, Topics, TopicSpec, ensure_topics
 
 
 class Layout:
@@ -51,7 +39,7 @@ class Layout:
     def ensure(self, cluster: Cluster) -> None:
         """Create or check every topic. A fleet topic that exists keeps its partition count."""
         topics = self.topics
-        specs = [*topics.domain_specs(), topics.fleet_spec(self.fleet.partitions)]
+        specs = [*topics.domain_specs(), topics.fleet_spec()]
         specs += [*topics.output_specs(), snapshots_spec(topics)]
         if self.config.learner.pooled:
             specs.append(TopicSpec(self.pooled.topic))

@@ -17,7 +17,8 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from pipeline.evaluation.scores import Scores
 from pipeline.messages.predictions import Predictions
 from pipeline.streaming.journal import Manifest
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.topics import Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.work import Domain, Output, Tally
 
 OTHER = "(other)"

@@ -16,8 +16,8 @@ from pipeline.errors import UserError
 from pipeline.streaming.clients import Cluster
 from pipeline.streaming.journal import Journal
 from pipeline.streaming.scanner import offsets
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.checkpoint import restore
-from pipeline.streaming.worker.layout import Place
 from pipeline.streaming.worker.schedule import Schedule
 from pipeline.streaming.worker.seam import BatchApp
 from pipeline.streaming.worker.tenure import Shared, Tenure

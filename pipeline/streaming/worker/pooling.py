@@ -19,8 +19,9 @@ from pipeline.messages.snapshot import Member, Snapshot
 from pipeline.messages.state import State
 from pipeline.streaming.marks import Mark
 from pipeline.streaming.parcels import Parcel, count_parts, part
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.inbox import Step
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.work import Domain, Lessons, Output, announce
 
 _FACTS = ("domain", "run", "classes", "columns")

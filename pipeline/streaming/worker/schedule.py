@@ -1,7 +1,7 @@
 """Where one partition stands, and what it may do next. Times are arguments, in seconds.
 
-Offsets only rise, and the checkpoint is never ahead of a commit. A new owner starts at the checkpoint
-and drops its output until it has passed what the last owner committed.
+Offsets only rise, and the checkpoint is never ahead of a commit. A new owner starts at the
+checkpoint, and drops its output until it has passed what the last owner committed.
 """
 
 from collections import deque
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.streaming.marks import Mark
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.inbox import SMALL_SIZE, STEP_SIZE, Inbox, Step
-from pipeline.streaming.worker.layout import Place
 from pipeline.streaming.worker.work import Lessons, Output
 
 STEPS_AHEAD = 3  # of the coordinator

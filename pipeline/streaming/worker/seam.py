@@ -19,7 +19,7 @@ from faust.types import TP, ConsumerMessage, TopicT
 
 from pipeline.errors import UserError
 from pipeline.streaming.clients import Cluster
-from pipeline.streaming.worker.layout import Place
+from pipeline.streaming.topics import Place
 
 SESSION_SECONDS = 6
 _CALL_SECONDS = 3

@@ -14,11 +14,12 @@ from faust.types import TP
 
 from pipeline.learning.library import Library
 from pipeline.streaming.clients import Cluster
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.agents import Dispatcher
 from pipeline.streaming.worker.feed import SnapshotFeed
 from pipeline.streaming.worker.fetcher import Delivery, Fetcher, Reader
 from pipeline.streaming.worker.intake import IntakeAgent
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.metrics import Metrics, Standing
 from pipeline.streaming.worker.owner import Owner
 from pipeline.streaming.worker.seam import BatchApp

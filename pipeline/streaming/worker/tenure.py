@@ -13,12 +13,13 @@ from typing import TypeVar
 
 from pipeline.learning.library import Library
 from pipeline.streaming.journal import Journal
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.catalogue import Catalogue
 from pipeline.streaming.worker.checkpoint import save
 from pipeline.streaming.worker.fetcher import Delivery, Fetcher
 from pipeline.streaming.worker.housekeeping import Housekeeper
 from pipeline.streaming.worker.inbox import FULL_SIZE
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 from pipeline.streaming.worker.metrics import Metrics
 from pipeline.streaming.worker.schedule import Job, Schedule
 from pipeline.streaming.worker.work import Output, Work

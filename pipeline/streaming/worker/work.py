@@ -15,8 +15,9 @@ from pipeline.messages.state import State
 from pipeline.streaming.marks import Mark
 from pipeline.streaming.parcels import Parcel
 from pipeline.streaming.snapshots import MarkKey, mark_parcel, snapshot_parcels
+from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.inbox import Step
-from pipeline.streaming.worker.layout import Layout, Place
+from pipeline.streaming.worker.layout import Layout
 
 
 @dataclass(slots=True)

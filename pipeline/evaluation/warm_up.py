@@ -3,11 +3,9 @@
 import msgspec
 import numpy as np
 
+from pipeline.evaluation.driver import Driver
+from pipeline.evaluation.report import Report
 from pipeline.learning.compile import CACHE_FOLDER
-from pipeline.learning.coordinator import Coordinator
-from pipeline.learning.domain import DomainLearner
-from pipeline.learning.library import Library
-from pipeline.learning.pooled import PooledLearner
 from pipeline.messages.batch import LIVE, LIVE_NUMBER, Batch
 from pipeline.settings.config import Config
 
@@ -26,12 +24,9 @@ def warm_up(config: Config) -> None:
         features={"x": "numeric"},
         learner=msgspec.structs.replace(config.learner, sources=True),
     )
-    library = Library()
+    driver, report = Driver(toy), Report(toy)
     for domain in "source", "target":
-        lesson = DomainLearner(domain, toy).learn(_drifting_batch(domain))
-        Coordinator(domain, toy).predict(lesson, library)
-        for snapshot in lesson.snapshots + PooledLearner(toy).learn([lesson.shared]):
-            library.add(snapshot.edition, snapshot.load)
+        report.add(driver.process([_drifting_batch(domain)]))
 
 
 def _drifting_batch(domain: str) -> Batch:
