@@ -128,8 +128,9 @@ def services(path, rows):
             trainer = rig.start_worker("transfer")
             trained = partial(trainer.total, "transfer_models_total")
             yield "`transfer`, until its first model", seconds(rig.wait_until, trained)
-            rounds = trainer.total("transfer_rounds_total")
-            yield "That training, a round", trainer.total("transfer_training_seconds_sum") / rounds
+            rounds = max(1, trainer.total("transfer_rounds_total"))
+            training = trainer.total("transfer_training_seconds_sum")
+            yield "That training, divided among its rounds if it has any", training / rounds
         yield (
             "Intake, from a ready worker to the last prediction",
             _intake(path, directory, bootstrap),
@@ -143,7 +144,7 @@ def _intake(path, directory, bootstrap):
         documents = list(map(msgspec.json.encode, pl.read_csv(path).iter_rows(named=True)))
         producer = rig.cluster.producer(overrides={"queue.buffering.max.messages": 0})
         producer.list_topics("theirs")
-        rig.start()
+        rig.wait_until(partial(rig.start_worker().get, "/readyz"))
         began = time.monotonic()
         for document in documents:
             producer.produce("theirs", document)

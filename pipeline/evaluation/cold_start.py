@@ -104,8 +104,8 @@ class ColdStart:
         skips = {name: int(JOINS_AFTER * self.records[name]) for name in newcomers}
         starts = {n: Start(min(SCORED_RECORDS, self.records[n] - skips[n])) for n in newcomers}
         driver = self.new_driver(config) if sources else Driver(config)
-        for batches in _joining_late(self.read(), skips):
-            for part in driver.process(batches).predictions:
+        for result in driver.run(_joining_late(self.read(), skips)):
+            for part in result.predictions:
                 starts[part.target].add(part, config.labels.positive)
             if all(start.weights.all() for start in starts.values()):
                 break

@@ -92,9 +92,34 @@ def test_a_live_label_is_not_shared_before_its_record_is_predicted():
         action()
     assert not world.log.messages[world.layout.pooled]
     assert partition.position["learned"] == 0
+    world.log.now += 1
     for action in partition.predict, partition.commit:
         action()
     assert len(world.log.messages[world.layout.pooled]) == len(world.predictions) == 1
+
+
+def test_a_label_withheld_at_a_crash_is_shared_once_and_its_record_predicted_once():
+    world = World(sample_config("a"))
+    world.send("a", features={"x": 1}, label="yes")
+    partition = world.partitions[world.place_of("a")]
+    for action in partition.fetch, partition.learn, partition.predict, partition.commit:
+        action()
+    assert (len(world.log.messages[world.layout.pooled]), len(world.predictions)) == (0, 1)
+    assert partition.schedule.done == 0
+    partition.crash()
+    world.run()
+    assert len(world.log.messages[world.layout.pooled]) == len(world.predictions) == 1
+
+
+def test_only_a_small_step_needs_a_turn():
+    world = World(sample_config("a"))
+    place, schedule = world.place_of("a"), world.partitions[world.place_of("a")].schedule
+    for _ in range(2_000):
+        world.send("a", features={"x": 1})
+    schedule.inbox.add(world.log.messages[place][:10])
+    assert schedule.next_to_learn(0, has_turn=False) is None
+    schedule.inbox.add(world.log.messages[place][10:])
+    assert schedule.next_to_learn(0, has_turn=False)
 
 
 def test_a_fleet_domain_is_served_from_the_others_at_its_first_message(sample):

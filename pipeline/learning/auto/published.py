@@ -9,14 +9,13 @@ import numpy as np
 
 from pipeline.learning.arrays import Doubles, Floats, Ints, Longs, floats
 from pipeline.learning.auto.core import Core
-from pipeline.learning.box import Box, boxed, monomorphic
+from pipeline.learning.box import Box, boxed, in_calls, monomorphic
 from pipeline.learning.compile import borrowed, inlined, kernel
 from pipeline.learning.layout import ABSENT, Layout, Names, Places, positions
 from pipeline.learning.models.encoder import Encoder, Row, encode, new_row
 from pipeline.learning.models.network import Network, Signals, new_signals, vote_network
+from pipeline.learning.models.published import BoxedVoter
 from pipeline.messages.state import State
-
-_NETWORKS_A_CALL = 16
 
 
 class Reading(NamedTuple):
@@ -40,28 +39,21 @@ def network_in_place(layout: Layout, core: Core) -> State:
     return State(layout.facts() | {"kind": "network"}, {"log_prior": core.habits.log_prior}, parts)
 
 
-class NetworkVoter:
+class NetworkVoter(BoxedVoter):
     def __init__(self, model: State) -> None:
-        self.layout = Layout.from_facts(model.facts)
-        self.classes = self.layout.classes
-        self._model = (
-            Encoder(**model.parts["encoder"].arrays),
-            Network(**model.parts["network"].arrays),
-            model.arrays["log_prior"],
-        )
-        self._readings: dict[tuple[int, Names, Names], Box] = {}
+        super().__init__(model)
+        self._network = Network(**model.parts["network"].arrays), model.arrays["log_prior"]
 
-    def reading(self, columns: Names, classes: Names) -> Box:
-        """For the calling thread alone, all of whose readings work in the same room."""
-        key = get_ident(), columns, classes
-        if (box := self._readings.get(key)) is None:
-            scratch = _scratch(get_ident(), self.layout)
-            box = self._readings[key] = self.new_reading(columns, classes, *scratch)
-        return box
+    def private_reading(self, columns: Names, classes: Names) -> Box:
+        """With room of its own, so that it may pass from thread to thread."""
+        return self._reading_in(_new_scratch(self.layout), columns, classes)
 
-    def new_reading(self, columns: Names, classes: Names, row: Row, signals: Signals) -> Box:
+    def _new_reading(self, columns: Names, classes: Names) -> Box:
+        return self._reading_in(_scratch(get_ident(), self.layout), columns, classes)
+
+    def _reading_in(self, scratch: tuple[Row, Signals], columns: Names, classes: Names) -> Box:
         places = self.layout.places(columns), positions(self.classes, classes)
-        return boxed(Reading(*self._model, row, signals, *places))
+        return boxed(Reading(self._encoder, *self._network, *scratch, *places))
 
     def vote(self, values: Doubles, columns: Names) -> Floats:
         sheets = floats(len(values), len(self.classes), 1)
@@ -69,27 +61,21 @@ class NetworkVoter:
         return sheets.reshape(len(values), 1, -1)
 
 
+def _new_scratch(layout: Layout) -> tuple[Row, Signals]:
+    return new_row(layout), new_signals(layout)
+
+
 @lru_cache(maxsize=256)
 def _scratch(thread: int, layout: Layout) -> tuple[Row, Signals]:
-    return new_row(layout), new_signals(layout)
+    return _new_scratch(layout)
 
 
 def enter_networks(
     readings: Sequence[Box], tasks: Sequence[tuple[int, int, int]], values: Doubles, sheets: Floats
 ) -> None:
-    """A task is a start, a stop and a column of the `sheets`, which are by row, class and column.
-
-    Many networks share a call, since other threads take the interpreter at each.
-    """
-    table, values = np.array(tasks, np.int64), np.ascontiguousarray(values, np.float64)
-    for first in range(0, len(tasks), _NETWORKS_A_CALL):
-        some = slice(first, first + _NETWORKS_A_CALL)
-        _enter_networks(filled_up(readings[some], _NETWORKS_A_CALL), table[some], values, sheets)
-
-
-def filled_up(boxes: Sequence[Box], length: int) -> tuple[Box, ...]:
-    """A tuple's length is part of its type, so the first box is repeated."""
-    return (*boxes, *[boxes[0]] * (length - len(boxes)))
+    """A task is a start, a stop and a column of the `sheets`: by row, class and column."""
+    for call in in_calls(readings, tasks):
+        _enter_networks(*call, np.ascontiguousarray(values, np.float64), sheets)
 
 
 @monomorphic

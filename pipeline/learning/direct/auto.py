@@ -10,14 +10,12 @@ from pipeline.learning.auto.context import CONTEXT_COLUMNS, Context
 from pipeline.learning.auto.experts import Experts
 from pipeline.learning.auto.mixer import CAUTION, RATES, AutoMixer, new_outputs
 from pipeline.learning.auto.pooled_experts import PooledExperts
-from pipeline.learning.auto.published import NetworkVoter, filled_up, network_in_place
+from pipeline.learning.auto.published import NetworkVoter, network_in_place
 from pipeline.learning.auto.shortlist import LONGEST_WAIT, SEATS
-from pipeline.learning.box import Box, boxed
+from pipeline.learning.box import Box, boxed, filled_up
 from pipeline.learning.direct.fleet import Plan, one_step
 from pipeline.learning.direct.row import Own, Shared, take_row
 from pipeline.learning.library import Span
-from pipeline.learning.models.encoder import new_row
-from pipeline.learning.models.network import new_signals
 from pipeline.messages.batch import LIVE, UNLABELLED
 from pipeline.messages.snapshot import Edition, Member
 from pipeline.messages.state import State
@@ -166,7 +164,10 @@ class AutoFleet:
 
     def _seat(self, own: _Domain, models: list[State]) -> None:
         own.seated, mixer = models, own.mixer
-        seats = [self._reading(model) for model in models or [self._network_of(own)]]
+        seats = [
+            NetworkVoter(model).private_reading(self._columns, self._layout.classes)
+            for model in models or [self._network_of(own)]
+        ]
         own.box = boxed(
             Own(
                 own.context.history,
@@ -182,11 +183,6 @@ class AutoFleet:
                 own.experts.asking,
             )
         )
-
-    def _reading(self, model: State) -> Box:
-        voter = NetworkVoter(model)
-        scratch = new_row(voter.layout), new_signals(voter.layout)
-        return voter.new_reading(self._columns, self._layout.classes, *scratch)
 
     def _new_shared(self, given_columns: int) -> Shared:
         classes = len(self._layout.classes)

@@ -13,7 +13,7 @@ from pipeline.learning.auto.rounds import Caution, Outputs, Progress, take_steps
 from pipeline.learning.box import Box, monomorphic
 from pipeline.learning.compile import borrowed, kernel
 from pipeline.learning.layout import Places
-from pipeline.learning.models.published import vote_rows_by_forest
+from pipeline.learning.models.published import ForestReading, vote_on_step
 from pipeline.learning.steps import Steps
 from pipeline.messages.batch import UNLABELLED
 
@@ -78,9 +78,8 @@ def take_row(shared_box: Box, own_box: Box, label: int, again: bool) -> tuple[bo
         model = pooled.encoder, pooled.network, pooled.habits.log_prior, pooled.row, pooled.signals
         reading = Reading(*model, places, shared.identity)
         enter_network(reading, steps.values, first, sheet, first + blend.POOLED_NETWORK)
-        vote_rows_by_forest(
-            pooled.encoder, pooled.forest, pooled.row, pooled.ballot, places, steps.values, votes
-        )
+        trees = pooled.encoder, pooled.forest, pooled.row, pooled.ballot
+        vote_on_step(ForestReading(*trees, places, shared.identity), steps.values, first, votes[0])
         enter_votes(sheet, first, first + blend.POOLED_FOREST, votes, shared.identity)
         pooled_experts.write_trail(pooled, shared.tilts, shared.trail, first)
         enter_votes(sheet, first, first + blend.FLEET_TRENDS, shared.trail, shared.identity)

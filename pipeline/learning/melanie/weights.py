@@ -1,53 +1,49 @@
 """Melanie's weights: every tree of every pool votes, by how well it lately served the target."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from pipeline.learning.arrays import Doubles, Flags, Floats, Ints, Longs
-from pipeline.learning.compile import brief, kernel
-from pipeline.learning.layout import ABSENT, Names, positions
-from pipeline.learning.library import Shelf
-from pipeline.learning.melanie.pool import AFTER, BEFORE
+from pipeline.learning.arrays import Doubles, Ints
+from pipeline.learning.box import Calls, in_calls
+from pipeline.learning.layout import Names, positions
+from pipeline.learning.library import Shelf, Span
+from pipeline.learning.melanie.scoring import (
+    Round,
+    Rows,
+    Rule,
+    conclude,
+    normalise,
+    records_of,
+    rows_between,
+    weigh,
+    weigh_forests,
+)
 from pipeline.learning.mixing import Panel, Vote, shown_name
-from pipeline.learning.steps import Stretch
-from pipeline.messages.batch import UNLABELLED
+from pipeline.learning.models.published import ForestVoter
+from pipeline.learning.steps import Stretch, Voter
 from pipeline.messages.snapshot import Member
 from pipeline.messages.state import State
 from pipeline.settings.learner import Learner
 
-WEIGHTED, PLAIN = range(2)
+_NEWEST = "newest"
 
 
-class Rule(NamedTuple):
-    theta: float
-    threshold: float
-    margin: float
+class Jury(NamedTuple):
+    """The models that vote on some steps, ready for the kernels."""
 
-
-class Round(NamedTuple):
-    """The steps, and the sums of votes on them."""
-
-    predicts: Flags
-    labels: Ints
-    normalisers: Doubles  # 1 + theta + ... over the labels since the last drift
-    sums: Doubles  # step, WEIGHTED or PLAIN, class
-    shares: Doubles  # step, WEIGHTED or PLAIN, source
-    reset_step: int
-
-
-class Rows(NamedTuple):
-    """A model that no longer learns need not vote again when a record's late label comes."""
-
-    start: int
-    asked: Longs  # the steps on which it votes
-    answers: Longs  # for each step from `start`, which of those votes applies
+    classes: Names
+    sources: Names
+    scores: Doubles  # by seat and tree; the first seat is the target's newest ensemble
+    own: Calls  # the target's frozen forests
+    borrowed: Calls
+    others: list[tuple[Span, int, int]]  # models that are no forests, with their source and seat
 
 
 class Weights:
     def __init__(self, target: str, settings: Learner, columns: Names, state: State | None):
-        self._target = target
-        self._columns = columns
+        self._target, self._columns, self._trees = target, columns, settings.trees
         self._rule = Rule(float(settings.theta), float(settings.lambda_), float(settings.delta))
         self._normaliser: float = state.facts["normaliser"] if state else 0.0
         self._scores: dict[str, Doubles] = dict(state.copy().arrays) if state else {}
@@ -57,137 +53,71 @@ class Weights:
         return [*others, shelf.transfer], len(stretch)
 
     def mix(self, stretch: Stretch, labels: Ints, classes: Names, panel: Panel) -> Vote:
-        steps, size = stretch.steps, len(stretch)
+        return self.ask(self.convene(stretch.frozen, len(stretch), classes, panel), stretch, labels)
+
+    def convene(self, frozen: Mapping[int, Voter], size: int, classes: Names, panel: Panel) -> Jury:
+        """For `size` steps, in this thread. The scores pass to it from the last jury."""
         sources = tuple(dict.fromkeys([self._target, *map(shown_name, panel)]))
-        round_ = Round(
-            steps.predicts,
-            labels,
-            np.empty(size),
-            np.zeros((size, 2, len(classes))),
-            np.zeros((size, 2, len(sources))),
-            size - 1 if stretch.ends_in_drift else -1,
-        )
-        self._normaliser = _normalise(round_, self._rule.theta, self._normaliser)
-        previous, self._scores = self._scores, {}
+        members = {_NEWEST: self._trees}  # of each seat's model
+        seats = {_NEWEST: 0}
 
-        records = _records_of(steps.slots, steps.predicts)
+        def seat(key: str, voter: Voter) -> int:
+            members[key] = self._trees if isinstance(voter, ForestVoter) else 1
+            return seats.setdefault(key, len(seats))
 
-        def weigh(key: str, votes: Floats, rows: Rows, names: Names, source: int = 0) -> None:
-            scores = self._scores[key] = previous.setdefault(key, np.zeros(votes.shape[2]))
-            _weigh(round_, self._rule, votes, rows, positions(names, classes), source, scores)
-
-        rows = _rows(records, 0, size)
-        for generation, voter in stretch.frozen.items():
-            votes = voter.vote(steps.values[rows.asked], self._columns)
-            weigh(f"{generation}", votes[:, None], rows, voter.classes)
-        weigh("newest", stretch.votes, Rows(0, np.arange(size), np.arange(size)), stretch.classes)
-        alone, _ = _conclude(round_)
+        own = [(voter, (0, size, 0, seat(str(age), voter))) for age, voter in frozen.items()]
+        borrowed, others = [], []
         for member, spans in panel.items():
             source = sources.index(shown_name(member))
             for span in spans:
                 key = f"{span.edition.generation} {member.slot} {member.role} {member.domain}"
-                rows = _rows(records, span.start, span.stop)
-                votes = span.votes(steps, rows.asked, self._columns)
-                weigh(key, votes[:, None], rows, span.voter.classes, source)
-        probabilities, shares = _conclude(round_)
-        return Vote(probabilities, alone, sources, shares)
+                if isinstance(span.voter, ForestVoter):
+                    task = span.start, span.stop, source, seat(key, span.voter)
+                    borrowed.append((span.voter, task))
+                else:
+                    others.append((span, source, seat(key, span.voter)))
+        calls = self._calls(own, classes), self._calls(borrowed, classes)
+        return Jury(classes, sources, self._carry_scores(members), *calls, others)
+
+    def ask(self, jury: Jury, stretch: Stretch, labels: Ints) -> Vote:
+        steps, size, rule, scores = stretch.steps, len(stretch), self._rule, jury.scores
+        round_ = Round(
+            steps.predicts,
+            labels,
+            np.empty(size),
+            np.zeros((size, 2, len(jury.classes))),
+            np.zeros((size, 2, len(jury.sources))),
+            size - 1 if stretch.ends_in_drift else -1,
+        )
+        self._normaliser = normalise(round_, rule.theta, self._normaliser)
+        records, every = records_of(steps.slots, steps.predicts), np.arange(size)
+        for call in jury.own:
+            weigh_forests(*call, round_, rule, records, steps.values, scores)
+        places = positions(stretch.classes, jury.classes)
+        weigh(round_, rule, stretch.votes, Rows(0, every, every), places, 0, scores[0])
+        alone, _ = conclude(round_)
+        for call in jury.borrowed:
+            weigh_forests(*call, round_, rule, records, steps.values, scores)
+        for span, source, seat in jury.others:
+            rows = rows_between(records, span.start, span.stop)
+            votes = span.votes(steps, rows.asked, self._columns)[:, None]
+            places = positions(span.voter.classes, jury.classes)
+            weigh(round_, rule, votes, rows, places, source, scores[seat, :1])
+        probabilities, shares = conclude(round_)
+        return Vote(probabilities, alone, jury.sources, shares)
 
     def state(self) -> State:
         return State({"normaliser": self._normaliser}, self._scores)
 
+    def _calls(self, tasks: Sequence[tuple[Voter, tuple[int, ...]]], classes: Names) -> Calls:
+        boxes = [cast(ForestVoter, voter).reading(self._columns, classes) for voter, _ in tasks]
+        return in_calls(boxes, [task for _, task in tasks])
 
-def _records_of(slots: Ints, predicts: Flags) -> Longs:
-    """For a late label, the step that predicted its record; -1 where there is none."""
-    records = np.full(len(slots), -1)
-    if not predicts.all():
-        order = slots.argsort(kind="stable")
-        follows = (slots[order[1:]] == slots[order[:-1]]) & ~predicts[order[1:]]
-        records[order[1:][follows]] = order[:-1][follows]
-    return records
-
-
-@brief
-def _rows(records: Longs, start: int, stop: int) -> Rows:
-    asked, answers = np.empty(stop - start, np.int64), np.empty(stop - start, np.int64)
-    count = 0
-    for step in range(start, stop):
-        if records[step] >= start:
-            answers[step - start] = answers[records[step] - start]
-        else:
-            asked[count], answers[step - start] = step, count
-            count += 1
-    return Rows(start, asked[:count], answers)
-
-
-@brief
-def _normalise(round_: Round, theta: float, normaliser: float) -> float:
-    for step in range(len(round_.labels)):
-        round_.normalisers[step] = normaliser
-        if round_.labels[step] != UNLABELLED:
-            normaliser = 1.0 if step == round_.reset_step else theta * normaliser + 1
-    return normaliser
-
-
-@kernel
-def _weigh(
-    round_: Round, rule: Rule, votes: Floats, rows: Rows, places: Ints, source: int, scores: Doubles
-) -> None:
-    """Add one ensemble's votes to the sums, and score its trees as the labels come."""
-    after = min(AFTER, votes.shape[1] - 1)  # a model that no longer learns votes only once
-    predicts, labels, normalisers, sums, shares, reset_step = round_
-    # Shared among the wrong classes, so that ignorance costs the same however many there are.
-    margin = rule.margin / max(sums.shape[2] - 1, 1)
-    weights = np.empty(len(scores))
-    for offset, row in enumerate(rows.answers):
-        step = rows.start + offset
-        if predicts[step]:
-            normaliser = normalisers[step] or np.inf
-            for tree in range(len(scores)):
-                alpha = scores[tree] / normaliser
-                weights[tree] = alpha if alpha > rule.threshold else 0.0
-            for label, place in enumerate(places):
-                weighted = plain = 0.0
-                for tree in range(len(scores) if place != ABSENT else 0):
-                    weighted += weights[tree] * votes[row, BEFORE, tree, label]
-                    plain += votes[row, BEFORE, tree, label]
-                sums[step, WEIGHTED, place] += weighted
-                sums[step, PLAIN, place] += plain
-                shares[step, WEIGHTED, source] += weighted
-                shares[step, PLAIN, source] += plain
-        if labels[step] != UNLABELLED:
-            truth = ABSENT
-            for label in range(len(places)):
-                truth = label if places[label] == labels[step] else truth
-            # Classes that a tree has never heard of got no probability from it.
-            strangers = max(sums.shape[2] - len(places) - (truth == ABSENT), 0)
-            kept = 0.0 if step == reset_step else rule.theta
-            for tree in range(len(scores)):
-                right = 0.0 if truth == ABSENT else votes[row, after, tree, truth]
-                loss, voted = strangers * max(0.0, margin - right), 0.0
-                for label in range(len(places)):
-                    vote = votes[row, after, tree, label]
-                    voted += vote
-                    loss += max(0.0, vote - right + margin) * (label != truth)
-                scores[tree] = kept * scores[tree] + (1 - loss) * (voted > 0)
-
-
-@kernel
-def _conclude(round_: Round) -> tuple[Doubles, Floats]:
-    sums, shares = round_.sums, round_.shares
-    probabilities = np.empty((len(sums), sums.shape[2]))
-    final_shares = np.empty((len(sums), shares.shape[2]), np.float32)
-    for step in range(len(sums)):
-        weighted = plain = 0.0
-        for label in range(sums.shape[2]):
-            weighted += sums[step, WEIGHTED, label]
-            plain += sums[step, PLAIN, label]
-        kind, whole = (WEIGHTED, weighted) if weighted else (PLAIN, plain)
-        for label in range(sums.shape[2]):
-            probabilities[step, label] = (
-                sums[step, kind, label] / whole if whole else 1 / sums.shape[2]
-            )
-        for source in range(shares.shape[2]):
-            final_shares[step, source] = (
-                shares[step, kind, source] / whole if whole else source == 0
-            )
-    return probabilities, final_shares
+    def _carry_scores(self, members: dict[str, int]) -> Doubles:
+        table, previous = np.zeros((len(members), self._trees)), self._scores
+        self._scores = {
+            key: row[:count] for row, (key, count) in zip(table, members.items(), strict=True)
+        }
+        for key in previous.keys() & members.keys():
+            self._scores[key][:] = previous[key]
+        return table

@@ -1,11 +1,16 @@
 """A forest as it is published, and how it then votes."""
 
+from abc import ABC, abstractmethod
 from functools import lru_cache
 from threading import get_ident
+from typing import NamedTuple
 
-from pipeline.learning.arrays import Doubles, Floats, floats
+import numpy as np
+
+from pipeline.learning.arrays import Doubles, Floats, Ints, floats
+from pipeline.learning.box import Box, boxed, monomorphic
 from pipeline.learning.compile import borrowed, inlined, kernel
-from pipeline.learning.layout import Layout, Names, Places
+from pipeline.learning.layout import Layout, Names, Places, positions
 from pipeline.learning.models.ballot import VOTES, Ballot, count_votes, new_ballot, vote_each_tree
 from pipeline.learning.models.bells import settle
 from pipeline.learning.models.encoder import Encoder, Row, encode, new_row
@@ -22,27 +27,58 @@ def forest_in_place(layout: Layout, encoder: Encoder, forest: Forest, each_tree:
     return State(layout.facts() | {"kind": "forest", "each_tree": each_tree}, parts=parts)
 
 
-class ForestVoter:
+class BoxedVoter(ABC):
+    """A published model that kernels can take in one piece."""
+
+    def __init__(self, model: State) -> None:
+        self.layout = Layout.from_facts(model.facts)
+        self.classes = self.layout.classes
+        self._encoder = Encoder(**model.parts["encoder"].arrays)
+        self._readings: dict[tuple[int, Names, Names], Box] = {}
+
+    def reading(self, columns: Names, classes: Names) -> Box:
+        """For the calling thread alone, all of whose readings work in the same room."""
+        key = get_ident(), columns, classes
+        if (box := self._readings.get(key)) is None:
+            box = self._readings[key] = self._new_reading(columns, classes)
+        return box
+
+    @abstractmethod
+    def _new_reading(self, columns: Names, classes: Names) -> Box: ...
+
+
+class ForestReading(NamedTuple):
+    """A forest, with room to work and the places of its features and classes among a target's."""
+
+    encoder: Encoder
+    forest: Forest
+    row: Row
+    ballot: Ballot
+    places: Places
+    classes: Ints
+
+
+class ForestVoter(BoxedVoter):
     def __init__(self, model: State, settled: bool = True) -> None:
         """Unless `settled`, the model is a view of a forest that is still learning."""
-        self._layout = Layout.from_facts(model.facts)
-        self.classes = self._layout.classes
-        self._encoder = Encoder(**model.parts["encoder"].arrays)
+        super().__init__(model)
         self._forest = Forest(**model.parts["forest"].arrays)
         if settled:
             bells = settle(self._forest.moments, self._encoder.scales)
             self._forest = self._forest._replace(moments=bells)
         self._settled = settled
-        self._each_tree = model.facts["each_tree"]
+        self._members = len(self._forest.trees) if model.facts["each_tree"] else 1
 
     def vote(self, values: Doubles, columns: Names) -> Floats:
-        layout, trees = self._layout, len(self._forest.trees)
-        votes = floats(len(values), trees if self._each_tree else 1, len(self.classes))
-        scratch = _scratch(get_ident(), layout, trees, self._settled)
-        vote_rows_by_forest(
-            self._encoder, self._forest, *scratch, layout.places(columns), values, votes
-        )
+        votes = floats(len(values), self._members, len(self.classes))
+        values = np.ascontiguousarray(values, np.float64)
+        _vote_rows(self.reading(columns, self.classes), values, votes)
         return votes
+
+    def _new_reading(self, columns: Names, classes: Names) -> Box:
+        scratch = _scratch(get_ident(), self.layout, len(self._forest.trees), self._settled)
+        places = self.layout.places(columns), positions(self.classes, classes)
+        return boxed(ForestReading(self._encoder, self._forest, *scratch, *places))
 
 
 @lru_cache(maxsize=256)
@@ -50,21 +86,18 @@ def _scratch(thread: int, layout: Layout, trees: int, settled: bool) -> tuple[Ro
     return new_row(layout), new_ballot(layout, trees, False, settled)
 
 
+@monomorphic
 @kernel
-def vote_rows_by_forest(
-    encoder: Encoder,
-    forest: Forest,
-    row: Row,
-    ballot: Ballot,
-    places: Places,
-    values: Doubles,
-    votes: Floats,
-) -> None:
-    encoder, forest, row, ballot = borrowed((encoder, forest, row, ballot))
-    places, values, votes = borrowed((places, values, votes))
+def _vote_rows(box: Box, values: Doubles, votes: Floats) -> None:
+    reading, values, votes = borrowed((box.contents, values, votes))
     for step in range(len(values)):
-        encode(encoder, places, values, step, row)
-        vote_and_keep(forest, row, ballot, votes[step])
+        vote_on_step(reading, values, step, votes[step])
+
+
+@inlined
+def vote_on_step(reading: ForestReading, values: Doubles, step: int, votes: Floats) -> None:
+    encode(reading.encoder, reading.places, values, step, reading.row)
+    vote_and_keep(reading.forest, reading.row, reading.ballot, votes)
 
 
 @inlined
