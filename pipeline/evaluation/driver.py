@@ -71,7 +71,7 @@ class Driver:
 
     def run(self, chunks: Iterable[list[Batch]]) -> Iterator[Result]:
         """The same as `process` on each chunk, with each stage a chunk ahead of the next."""
-        learned = _ahead(map(self._learn, _ahead(iter(chunks))))
+        learned = _ahead(map(self._learn, chunks))
         return _ahead(map(self._predict, _ahead(map(self._pool, learned))))
 
     def publish(self, snapshots: Iterable[Snapshot]) -> None:
