@@ -62,6 +62,11 @@ class _Timeline:
     by_run: dict[str, list[Edition]] = field(default_factory=dict)
     loaders: dict[int, Callable[[], State]] = field(default_factory=dict)
 
+    def has_begun(self, run: str, number: int) -> bool:
+        """Whether that message sees any version."""
+        of_run = self.by_run.get(run) if run != LIVE else None
+        return not of_run or of_run[0].number < number or of_run[0] is not self.editions[0]
+
     def serving(self, run: str, numbers: Longs) -> list[tuple[int, Edition]]:
         """Each version that these steps see, after the first step that sees it."""
         of_run = self.by_run.get(run) if run != LIVE else None
@@ -116,9 +121,11 @@ class Library:
                 for edition in timeline.editions[:-1]:
                     self._remove(member, edition.version)
 
-    def sources(self, schema: str) -> list[Member]:
+    def sources(self, schema: str, run: str, number: int) -> list[Member]:
+        """Those with a version for that message."""
         with self._lock:
-            return list(self._sources.get(schema, ()))
+            members, timelines = self._sources.get(schema, ()), self._timelines
+            return [member for member in members if timelines[member].has_begun(run, number)]
 
     def spans(self, member: Member, run: str, numbers: Longs) -> list[Span]:
         with self._lock:
@@ -192,9 +199,9 @@ class Shelf:
     def transfer(self) -> Member:
         return Member("transfer", self.schema, self.target)
 
-    def sources(self) -> list[Member]:
-        """All that domains have published, the target's own included."""
-        return self.library.sources(self.schema)
+    def sources(self, number: int) -> list[Member]:
+        """All that domains have published before that message, the target's own included."""
+        return self.library.sources(self.schema, self.run, number)
 
     def spans(self, member: Member, numbers: Longs) -> list[Span]:
         return self.library.spans(member, self.run, numbers)

@@ -36,7 +36,7 @@ class Candidates(Protocol):
     @property
     def target(self) -> str: ...
 
-    def sources(self) -> list[Member]: ...
+    def sources(self, number: int) -> list[Member]: ...
 
     def spans(self, member: Member, numbers: Longs) -> list[Span]: ...
 
@@ -104,7 +104,8 @@ class Shortlist:
             return member.slot > 0, xxh3_64_intdigest(member.domain.encode(), lot ^ member.slot)
 
         own_present = Member("source", shelf.schema, shelf.target)
-        others = sorted(set(shelf.sources()).difference(self.seats, [own_present]), key=ticket)
+        unseated = set(shelf.sources(int(now[0]))).difference(self.seats, [own_present])
+        others = sorted(unseated, key=ticket)
         seated = {member: spans[0] for member in self.seats if (spans := shelf.spans(member, now))}
         drawn = ((member, spans[0]) for member in others if (spans := shelf.spans(member, now)))
         return seated | dict(islice(drawn, count))

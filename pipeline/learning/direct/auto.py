@@ -41,7 +41,7 @@ class _Shelf:
     target: str
     schema: str = ""
 
-    def sources(self) -> list[Member]:
+    def sources(self, number: int) -> list[Member]:
         return list(self.models)
 
     def spans(self, member: Member, numbers: Longs) -> list[Span]:

@@ -49,7 +49,8 @@ class Weights:
         self._scores: dict[str, Doubles] = dict(state.copy().arrays) if state else {}
 
     def consult(self, stretch: Stretch, classes: Names, shelf: Shelf) -> tuple[list[Member], int]:
-        others = [member for member in shelf.sources() if member.domain != self._target]
+        sources = shelf.sources(int(stretch.steps.numbers[-1]))
+        others = [member for member in sources if member.domain != self._target]
         return [*others, shelf.transfer], len(stretch)
 
     def mix(self, stretch: Stretch, labels: Ints, classes: Names, panel: Panel) -> Vote:
