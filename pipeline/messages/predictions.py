@@ -93,9 +93,11 @@ def _format_times(times: NDArray[np.int64]) -> list[bytes]:
 def _largest_shares(predictions: Predictions) -> list[list[bytes]]:
     """A column of keys and one of numbers for each place, both empty where no share is left."""
     # Rounded down, so that the shares never add up to more than the vote.
-    shares = (predictions.shares.astype(np.float64) * 1000 + 1e-3).astype(np.int16)
-    order = (-shares).argsort(axis=1, kind="stable")[:, :SOURCES_SHOWN].T
-    largest = shares[np.arange(len(shares)), order]
+    shares = (predictions.shares.astype(np.float64) * 1000 + 1e-3).astype(np.int32)
+    # With its column in its low bits, a share needs only a plain sort, which is the fastest.
+    ranked = np.sort(np.arange(shares.shape[1], dtype=np.int32) - (shares << 20))
+    leading = ranked[:, :SOURCES_SHOWN].T
+    largest, order = -(leading >> 20), leading & (2**20 - 1)
     shown = np.where(largest > 0, order, -1)
     first, later = (_names(predictions.sources, form) for form in (b"%b:", b",%b:"))
     keys = [first[shown[0]].tolist(), *later[shown[1:]].tolist()]

@@ -71,7 +71,7 @@ def _put(array: NDArray[Any], tensors: dict[str, NDArray[Any]]) -> str | list[An
     if array.nbytes < _WORTH_THINNING:
         return key
     blocks = _blocks(array)
-    filled = np.flatnonzero(blocks.any(axis=1))
+    filled = np.flatnonzero((blocks != 0).view(np.uint64))  # a block's eight flags make one word
     if 2 * len(filled) > len(blocks):
         return key
     tensors[key], tensors[f"{key} places"] = blocks[filled], filled.astype(np.uint32)

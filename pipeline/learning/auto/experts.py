@@ -103,8 +103,8 @@ class Experts:
 
     def labels_to_next_snapshot(self, labels: int, published: State) -> int:
         age = int(self.core.memory.cursor[1]) if self._concepts else labels
-        early = 1 + age // 2 if labels < CONCEPT_LABELS else max(age // 5, 64)
-        return min(early, max(512, labels_worth(published, self.layout)))
+        early = 1 + age // 2 if labels < CONCEPT_LABELS else max(age // 3, 96)
+        return min(early, max(1024, labels_worth(published, self.layout)))
 
     def state(self) -> State:
         parts = core_parts(self.core) | {"recent": State(arrays=forest_arrays(self.recent.forest))}

@@ -20,7 +20,8 @@ from pipeline.streaming.scanner import offset_of
 # Sizes are bytes of memory. A backlog is taken in large steps, which cost less for each message.
 MESSAGE_OVERHEAD = 800
 SMALL_SIZE = 1 << 20
-STEP_SIZE = 10 << 20
+STEP_SIZE = 3 << 20
+FLEET_STEP_SIZE = 10 << 20  # its domains share it, and each has a fixed cost
 FULL_SIZE = 14 << 20
 # No replay sends this many without a mark, so these are copies of its messages.
 _MOST_UNMARKED = 100_000

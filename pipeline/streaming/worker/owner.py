@@ -18,6 +18,7 @@ from pipeline.streaming.journal import Journal
 from pipeline.streaming.scanner import offsets
 from pipeline.streaming.topics import Place
 from pipeline.streaming.worker.checkpoint import restore
+from pipeline.streaming.worker.inbox import FLEET_STEP_SIZE
 from pipeline.streaming.worker.schedule import Schedule
 from pipeline.streaming.worker.seam import BatchApp
 from pipeline.streaming.worker.tenure import Shared, Tenure
@@ -79,6 +80,8 @@ class Owner:
         offset, work = restore(shared.layout, place, shared.library, checkpoint)
         size = journal.checkpoint.size if journal.checkpoint else 0
         schedule = Schedule(shared.catalogue, offset, position, size, time.monotonic())
+        if place.topic == shared.layout.topics.fleet:
+            schedule.largest_step = FLEET_STEP_SIZE
         if damaged:
             schedule.want_checkpoint()
         if position:

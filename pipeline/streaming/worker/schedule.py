@@ -19,6 +19,7 @@ from pipeline.streaming.worker.work import Lessons, Output
 
 STEPS_AHEAD = 3  # of the coordinator
 _MOST_UNCOMMITTED = 4
+_MOST_WRITTEN = 10 << 20  # bytes of predictions from one step
 _PATIENCE_SECONDS = 0.2
 _WITHHOLD_SECONDS = 0.25
 _QUIET_COMMIT_SECONDS = 0.2  # between transactions that hold nothing but progress
@@ -66,6 +67,7 @@ class Schedule:
         self.taught: deque[Job] = deque()
         self.draining = False
         self.stepped_at = now
+        self.largest_step = STEP_SIZE
         self._outputs: list[Output] = []
         self._withheld: list[Output] = []  # the learner's, up to `_announced`
         self._withheld_until = np.inf
@@ -185,7 +187,7 @@ class Schedule:
     def _size_next_step(self, step: Step, output: Output) -> None:
         """With many classes the output dwarfs the input, and must still commit in time."""
         written = sum(len(value or b"") for parcel in output.parcels for value in parcel.values)
-        self._step_size = min(STEP_SIZE, step.size * STEP_SIZE // max(written, 1))
+        self._step_size = min(self.largest_step, step.size * _MOST_WRITTEN // max(written, 1))
 
     def _announce_replayed(self) -> None:
         """Live output waits for the coordinator, or a record's label could come back as a vote."""
