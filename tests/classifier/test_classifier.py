@@ -1,6 +1,7 @@
 import doctest
 import gzip
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +157,24 @@ def test_a_model_saved_in_format_1_still_opens(method, tmp_path):
     messages = blobs("up", 10, 7, gap=6) + blobs("down", 10, 8, True, gap=6)
     said = prequential(model, messages)
     assert min(p[message.label] for p, message in zip(said, messages, strict=True)) > 0.7
+
+
+def test_a_model_of_the_first_release_says_what_it_said_then(tmp_path):
+    """It has sparse arrays, and lifelong forests that a new model would not grow."""
+    fixture = Path(__file__).parent / "fixtures" / "format-1-sparse.gz"
+    (tmp_path / "model").write_bytes(gzip.decompress(fixture.read_bytes()))
+    model = Classifier.load(tmp_path / "model")
+    rows = [{"x": x, "y": 0, "colour": "red"} for x in (1, 1.5, 2)]
+    said = [model.predict_proba_one(x, domain=name)["a"] for name in ("up", "down") for x in rows]
+    assert said == pytest.approx([0.90258, 0.7621, 0.35807, 0.05583, 0.21634, 0.639], abs=2e-5)
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_models_made_in_one_thread_can_learn_at_once_in_others(method):
+    messages = two_domains(1_500)
+    models = [Classifier(method) for _ in range(3)]
+    for model in models:
+        prequential(model, messages[:100])
+    expected = prequential(models.pop(), messages[100:])
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(prequential, models, [messages[100:]] * 2)) == [expected] * 2

@@ -111,6 +111,22 @@ def test_a_label_withheld_at_a_crash_is_shared_once_and_its_record_predicted_onc
     assert len(world.log.messages[world.layout.pooled]) == len(world.predictions) == 1
 
 
+@seeded
+@given(st.integers(0, 999))
+def test_live_output_is_written_once_through_crashes(seed):
+    world = World(sample_config("a"), seed)
+    for burst in range(10):
+        for number in range(20 * burst, 20 * burst + 20):
+            world.send("a", id=str(number), features={"x": number}, label="yes")
+        world.send("a", id="neither a record nor a label")
+        world.run(crashes=5)
+    bundles = [State.from_bytes(m.value()) for m in world.log.messages[world.layout.pooled]]
+    shared = [rows.arrays["values"][:, 0] for one in bundles for rows in one.parts.values()]
+    assert np.concatenate(shared).tolist() == list(range(200))
+    assert [int(prediction["id"]) for prediction in world.predictions] == list(range(200))
+    assert len(world.dead_letters) == 10
+
+
 def test_only_a_small_step_needs_a_turn():
     world = World(sample_config("a"))
     place, schedule = world.place_of("a"), world.partitions[world.place_of("a")].schedule
