@@ -42,6 +42,7 @@ def send(rig, messages, rate):
     for domain, payload, name in messages:
         if name is not None:
             if (early := began + len(sent) / rate - time.monotonic()) > 0:
+                producer.poll(0)  # until their reports are taken, sent messages fill its queue
                 time.sleep(max(early, 0.001))
             sent[name] = time.monotonic()
         producer.produce(topics.get(domain, only), payload)

@@ -16,6 +16,7 @@ from pipeline.messages.state import State
 from pipeline.settings.learner import Labels
 
 # Columns of `facts`, after each predictor's decision. A COUNT of zero marks a record never seen.
+# Checkpoints have a place for its TIME, which nothing reads.
 TIME, COUNT, LABEL = range(len(PREDICTORS), len(PREDICTORS) + 3)
 RECORDS, LABELS, LAST_LABEL = range(3)  # cells of `counters`
 
