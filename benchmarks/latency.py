@@ -6,6 +6,7 @@ The file's records and late labels are sent first as one domain, and then as its
 """
 
 import argparse
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -91,6 +92,7 @@ def main():
     alone = msgspec.structs.replace(config, prefix="alone", domains=("all",), targets=("all",))
     count = options.rate * (WARM_SECONDS + options.seconds)
     messages = list(live_messages(options.file, config, count))
+    gc.disable()  # a pause in this process would count as the worker's delay
     with scratch_broker() as (directory, bootstrap):
         for one in alone, config:
             with Rig(directory, bootstrap, one) as rig:

@@ -25,8 +25,9 @@ LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180
 _JAVA_FLAGS = (
     # The broker shares its cores with the learners, so it gets the cheapest collector and compiler.
-    "-Xms384m",
-    "-Xmn192m",  # each collection pauses every client
+    "-Xms192m",
+    "-Xmn48m",  # each collection pauses every client, so they are kept short
+    "-XX:MetaspaceSize=128m",
     "-Xmx1g",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",

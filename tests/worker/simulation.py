@@ -63,7 +63,7 @@ class Partition:
     def learn(self):
         if job := self.schedule.next_to_learn(self.world.log.now):
             output, job.lessons = self.work.learn(job.step, self.world.log.now)
-            self.schedule.finish_learning(output, 0.01)
+            self.schedule.finish_learning(output, 0.5)
 
     def predict(self):
         if self.schedule.taught and not self.schedule.awaited():

@@ -28,6 +28,7 @@ _QUIET_COMMIT_SECONDS = 0.2  # between transactions that hold nothing but progre
 CHECKPOINT_SECONDS = 4
 CHECKPOINT_BYTES_A_SECOND = 40e6  # of computing since the last
 CHECKPOINT_LATEST_SECONDS = 120
+_RE_RUN_SECONDS = 0.3  # too short to be worth saving
 
 
 @dataclass(slots=True, eq=False)
@@ -143,7 +144,7 @@ class Schedule:
         if self._checkpoint_wanted or self.reached == self._checkpointed:
             return self._checkpoint_wanted
         age = now - self._checkpointed_at
-        pays = self._computed * CHECKPOINT_BYTES_A_SECOND >= self._checkpoint_size
+        pays = self._computed >= _RE_RUN_SECONDS + self._checkpoint_size / CHECKPOINT_BYTES_A_SECOND
         return self.draining or age >= (CHECKPOINT_SECONDS if pays else CHECKPOINT_LATEST_SECONDS)
 
     def finish_checkpoint(self, offset: int, size: int, now: float) -> None:
