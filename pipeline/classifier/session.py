@@ -1,9 +1,11 @@
 """A fleet of learners that grows with the features and classes that it meets."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
 from pipeline.classifier.vocabulary import Features, Label, Vocabulary
+from pipeline.learning.compile import COMPILING, is_compiled
 from pipeline.learning.direct.auto import AutoFleet
 from pipeline.learning.direct.fleet import DetectorOf, Fleet, Plan
 from pipeline.learning.direct.melanie import MelanieFleet
@@ -12,6 +14,8 @@ from pipeline.learning.methods import first_layout
 from pipeline.messages.state import State
 from pipeline.settings.learner import Learner
 from pipeline.settings.schema import Schema
+
+_log = logging.getLogger(__name__)
 
 
 class Session:
@@ -45,8 +49,10 @@ class Session:
         return State(facts | self._layout.facts(), parts=parts)
 
     def _rebuilt(self, state: State | None) -> Fleet:
-        vocabulary = self._vocabulary
+        vocabulary, is_auto = self._vocabulary, self._settings.method == "auto"
+        if not self._fleet and not is_compiled("direct" if is_auto else "melanie"):
+            _log.warning(COMPILING)
         wanted = first_layout(Schema(features=vocabulary.kinds), self._settings, ())
         self._layout = replace(self._layout.with_features(wanted, ""), classes=vocabulary.classes)
         plan = Plan(self._layout, tuple(vocabulary.kinds), self._settings, self._detector_of)
-        return (AutoFleet if self._settings.method == "auto" else MelanieFleet)(plan, state)
+        return (AutoFleet if is_auto else MelanieFleet)(plan, state)

@@ -44,10 +44,10 @@ def announce_download() -> None:
 
 
 def announce_compiling(config: Config) -> None:
-    from pipeline.evaluation.warm_up import needs_compiling
+    from pipeline.learning.compile import COMPILING, is_compiled
 
-    if needs_compiling(config):
-        say("Compiling the learners. This happens once, and takes under a minute.")
+    if not is_compiled(config.learner.method.partition("-")[0]):
+        say(COMPILING)
 
 
 def progress_bar() -> "Progress":

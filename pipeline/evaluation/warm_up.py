@@ -5,17 +5,10 @@ import numpy as np
 
 from pipeline.evaluation.driver import Driver
 from pipeline.evaluation.report import Report
-from pipeline.learning.compile import CACHE_FOLDER
 from pipeline.messages.batch import LIVE, LIVE_NUMBER, Batch
 from pipeline.settings.config import Config
 
 ROWS = 80
-
-
-def needs_compiling(config: Config) -> bool:
-    """A guess, good enough to tell the user why the start is slow."""
-    family = config.learner.method.partition("-")[0]
-    return not any(CACHE_FOLDER.glob(f"{family}_*/*.nbc"))
 
 
 def warm_up(config: Config) -> None:

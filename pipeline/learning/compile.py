@@ -27,10 +27,16 @@ def _cache_folder() -> Path:
 
 CACHE_FOLDER = _cache_folder()
 numba.config.CACHE_DIR = str(CACHE_FOLDER)  # type: ignore[attr-defined]
+COMPILING = "Compiling the learners. This happens once, and takes up to a minute."
 
 # No fastmath: every machine must compute the same bits, or a failover would change predictions.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+def is_compiled(package: str) -> bool:
+    """A guess, good enough to tell the user why the start is slow."""
+    return any(CACHE_FOLDER.glob(f"{package}_*/*.nbc"))
 
 
 def kernel(function: Function) -> Function:

@@ -36,6 +36,19 @@ def test_its_docstring_runs():
     assert doctest.testmod(estimator) == (0, 3)
 
 
+@every_method
+def test_it_says_that_it_compiles_only_when_nothing_is_cached(
+    method, monkeypatch, tmp_path, caplog
+):
+    prequential(Classifier(method), two_domains(20))
+    caplog.clear()
+    prequential(Classifier(method), two_domains(20))
+    assert caplog.messages == []
+    monkeypatch.setattr("pipeline.learning.compile.CACHE_FOLDER", tmp_path)
+    prequential(Classifier(method), two_domains(20))
+    assert [message.split(".")[0] for message in caplog.messages] == ["Compiling the learners"]
+
+
 def test_it_works_in_a_river_pipeline():
     model = preprocessing.StandardScaler() | Classifier()
     assert (
