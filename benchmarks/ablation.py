@@ -33,7 +33,9 @@ def _no_replays(module):
 
 # Its columns of the sheet, and what takes away nearly all of its work.
 EXPERTS = {
-    "Own forest": ([experts.RECENT_FOREST], [patch.object(experts, "RECENT_TREES", 1)]),
+    "Own lifelong forest": ([experts.LIFELONG_FOREST], _recipe(experts, trees=1)),
+    "Own recent forest": ([experts.RECENT_FOREST], [patch.object(experts, "RECENT_TREES", 1)]),
+    "Both own forests": ([experts.LIFELONG_FOREST, experts.RECENT_FOREST], []),
     "Own network": ([experts.NETWORK], _no_replays(experts)),
     "Own label trends": ([experts.QUICK_TREND, experts.SLOW_TREND], []),
     "Pooled network": ([blend.POOLED_NETWORK], _no_replays(pooled_experts)),

@@ -33,7 +33,7 @@ def new_committee(
     layout: Layout, settings: Learner, domain: str, state: State | None, detector: Detector | None
 ) -> Committee:
     if settings.method == "auto":
-        return Experts(layout, settings, domain, state, detector)
+        return Experts(layout, settings.seed, domain, state, detector)
     return Pool(layout, settings, domain, state, detector)
 
 

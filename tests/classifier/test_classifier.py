@@ -173,7 +173,7 @@ def test_a_model_saved_in_format_1_still_opens(method, tmp_path):
 
 
 def test_a_model_of_the_first_release_says_what_it_said_then(tmp_path):
-    """It has sparse arrays, and lifelong forests that a new model would not grow."""
+    """It has sparse arrays. Never write the fixture again."""
     fixture = Path(__file__).parent / "fixtures" / "format-1-sparse.gz"
     (tmp_path / "model").write_bytes(gzip.decompress(fixture.read_bytes()))
     model = Classifier.load(tmp_path / "model")

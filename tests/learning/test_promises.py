@@ -12,13 +12,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import UserError
+from pipeline.evaluation.driver import Driver
 from pipeline.learning.coordinator import Coordinator
 from pipeline.learning.domain import DomainLearner
 from pipeline.learning.library import Library
 from pipeline.learning.pooled import PooledLearner
+from pipeline.messages.predictions import ALONE, MODEL
 from pipeline.messages.state import State
 from pipeline.settings.learner import Labels
-from tests.learning.streams import METHODS, Run, batches_of, blobs, config_of, eventful, run
+from tests.learning.streams import (
+    METHODS,
+    Run,
+    batches_of,
+    blobs,
+    config_of,
+    delayed,
+    eventful,
+    interleaved,
+    run,
+)
 
 seeded = settings(max_examples=6, deadline=None, derandomize=True)
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -147,3 +159,17 @@ def test_probabilities_and_shares_each_sum_to_one(method):
     outcome = run(eventful(5, 11), method=method)
     assert np.allclose([sum(said.values()) for said in outcome.said.values()], 1, atol=1e-9)
     assert np.allclose([sum(shares.values()) for shares in outcome.shares.values()], 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_auto_falls_back_on_is_what_it_says_with_no_sources(seed):
+    """Bad sources would otherwise leave a target worse off than none."""
+    target = blobs("target", 300, seed, gap=1) + blobs("target", 200, seed + 1, True, 300)
+    messages = delayed(interleaved(target, blobs("source", 500, seed + 2, True)), 40)
+
+    def scored(predictor, **options):
+        config = config_of(messages, method="auto", **options)
+        parts = Driver(config).process(batches_of(messages, config)).predictions
+        return np.concatenate([part.outcomes.probabilities[:, predictor] for part in parts])
+
+    assert scored(ALONE) == pytest.approx(scored(MODEL, sources=False), abs=1e-6)

@@ -117,9 +117,7 @@ def learn_core(core: Core, recipe: Recipe, places: Places, steps: Steps, step: i
         forget_restarted_rows(core.memory, core.encoder)
     remember(core.memory, core.row, label, weight)
     _count(habits, recipe, label, weight)
-    if len(core.forest.trees):
-        random = habits.random
-        learn_forest(core.forest, recipe.growth, random, core.row, core.ballot, label, weight)
+    learn_forest(core.forest, recipe.growth, habits.random, core.row, core.ballot, label, weight)
     learn_network(
         core.live,
         core.network,

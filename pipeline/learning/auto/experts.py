@@ -1,6 +1,5 @@
-"""A domain's own experts: a forest and a network for its present concept, moving averages of its
-labels and, with no pooled expert, a lifelong forest. Others see the network, and those frozen by
-earlier drifts.
+"""A domain's own experts: a lifelong forest, a forest and a network for its present concept, and
+moving averages of its labels. Others see the network, and those frozen by earlier drifts.
 """
 
 from collections.abc import Mapping
@@ -24,7 +23,6 @@ from pipeline.learning.steps import Steps, Voter
 from pipeline.learning.trainer import Publication, labels_worth
 from pipeline.messages.batch import UNLABELLED
 from pipeline.messages.state import State
-from pipeline.settings.learner import Learner
 
 OWN_EXPERTS = 5
 LIFELONG_FOREST, RECENT_FOREST, NETWORK, QUICK_TREND, SLOW_TREND = range(OWN_EXPERTS)
@@ -50,17 +48,9 @@ class Recent(NamedTuple):
 
 class Experts:
     def __init__(
-        self,
-        layout: Layout,
-        settings: Learner,
-        domain: str,
-        state: State | None,
-        detector: Detector | None,
+        self, layout: Layout, seed: int, domain: str, state: State | None, detector: Detector | None
     ) -> None:
-        self._seed, self._domain, self._detector = settings.seed, domain, detector
-        # A pooled forest does a lifelong one's job, but one that has been grown is kept.
-        has_grown = state is not None and len(state.parts["forest"].arrays["trees"]) > 0
-        self._trees = RECIPE.trees if has_grown or not settings.pooled else 0
+        self._seed, self._domain, self._detector = seed, domain, detector
         self.asking = USE_CALLER if detector else USE_ALARM
         self._concepts: int = state.facts["concepts"] if state else 0
         self.just_frozen: list[Publication] = []
@@ -113,9 +103,7 @@ class Experts:
 
     def _build(self, layout: Layout, state: State | None) -> None:
         self.layout = layout
-        self.core = new_core(
-            layout, RECIPE._replace(trees=self._trees), self._seed, self._domain, state
-        )
+        self.core = new_core(layout, RECIPE, self._seed, self._domain, state)
         self.recent = Recent(
             new_forest(
                 layout, RECENT_TREES, RECIPE.growth, state.parts["recent"].arrays if state else {}
@@ -157,8 +145,7 @@ def train(
         if label == UNLABELLED and not votes_here:
             continue
         encode(core.encoder, places, steps.values, step, core.row)
-        if len(core.forest.trees):
-            vote_forest(core.forest, core.row, core.ballot)
+        vote_forest(core.forest, core.row, core.ballot)
         vote_forest(recent.forest, core.row, recent.ballot)
         if votes_here:
             _keep_votes(core, recent, votes, step)

@@ -124,7 +124,7 @@ class AutoFleet:
         )
         context.make_room(1, layout.classes)
         mixer.make_room(1, len(layout.classes))
-        own = Experts(layout, self._settings, name, saved.get("experts"), self._detector_of(name))
+        own = Experts(layout, seed, name, saved.get("experts"), self._detector_of(name))
         return _Domain(name, context, own, mixer)
 
     def _admit(self, name: str) -> _Domain:
