@@ -27,10 +27,12 @@ class Run:
     shares: dict = field(default_factory=dict)
     decisions: dict = field(default_factory=dict)
     lessons: list = field(default_factory=list)
+    outcomes: list = field(default_factory=list)
 
     def add(self, lessons, predictions):
         self.lessons += lessons
         for part in predictions:
+            self.outcomes.append(part.outcomes)
             for row, id_ in enumerate(part.ids):
                 key = part.target, id_
                 self.said[key] = dict(zip(part.classes, part.probabilities[row], strict=True))

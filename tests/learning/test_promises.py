@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import UserError
-from pipeline.evaluation.driver import Driver
 from pipeline.learning.coordinator import Coordinator
 from pipeline.learning.domain import DomainLearner
 from pipeline.learning.library import Library
@@ -168,8 +167,7 @@ def test_what_auto_falls_back_on_is_what_it_says_with_no_sources(seed):
     messages = delayed(interleaved(target, blobs("source", 500, seed + 2, True)), 40)
 
     def scored(predictor, **options):
-        config = config_of(messages, method="auto", **options)
-        parts = Driver(config).process(batches_of(messages, config)).predictions
-        return np.concatenate([part.outcomes.probabilities[:, predictor] for part in parts])
+        outcomes = run(messages, method="auto", **options).outcomes
+        return np.concatenate([part.probabilities[:, predictor] for part in outcomes])
 
     assert scored(ALONE) == pytest.approx(scored(MODEL, sources=False), abs=1e-6)
